@@ -33,7 +33,8 @@ class Contender:
 def race(contenders: Sequence[Contender], rounds: int = ROUNDS, batch: int = 1) -> dict[str, float]:
     """Seconds per call: the best sample on a CPU, and the median one on an accelerator.
 
-    The contenders take turns, because a machine's bandwidth drifts. A sample is `batch` calls.
+    The contenders take turns, because a machine's bandwidth drifts. Every other round runs
+    backwards, because those that come late find the input in the cache. A sample is `batch` calls.
     """
     on_cpu = jax.default_backend() == "cpu"
     batch = batch if on_cpu else max(batch, GPU_CALLS_PER_SAMPLE)
@@ -47,7 +48,7 @@ def race(contenders: Sequence[Contender], rounds: int = ROUNDS, batch: int = 1) 
     for _ in range(rounds):
         for contender in running:
             samples[contender.name] += _take_turn(contender, batch)
-        running = [c for c in running if c.group not in PEER_GROUPS or not is_hopeless(c)]
+        running = [c for c in reversed(running) if c.group not in PEER_GROUPS or not is_hopeless(c)]
     summarise = min if on_cpu else statistics.median
     return {name: summarise(seconds) for name, seconds in samples.items()}
 

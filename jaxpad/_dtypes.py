@@ -50,3 +50,8 @@ def promote(a: DType, b: DType) -> DType:
     if len(set(floats)) == 1:
         return floats[0]
     return np.promote_types(accumulator(inexact(a)), accumulator(inexact(b)))
+
+
+def demote(x: jax.Array, dtype: DType) -> jax.Array:
+    """The transpose of a promotion from `dtype`."""
+    return (x if is_complex(dtype) else x.real).astype(dtype)

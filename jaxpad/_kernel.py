@@ -31,7 +31,7 @@ class Kernels(NamedTuple):
         extra: Array | None = None,
         dtype: _dtypes.DType = None,
     ) -> Array:
-        gathers = operation is Operation.GATHER
+        gathers = operation.gathers
         shape = result_shape = (index_map.cell_shape if gathers else index_map.image_shape)(
             source.shape
         )

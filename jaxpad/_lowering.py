@@ -48,12 +48,7 @@ def blend(
     mean: bool,
     dtype: _dtypes.DType,
 ) -> Array:
-    is_batched = any(
-        size != 1 and not axis.is_tap
-        for size, axis in zip(weights.shape, index_map.cell_axes, strict=True)
-    )
-    if not kernels or is_batched or _dtypes.is_complex(weights.dtype):
-        # The kernels take one real weight per tap, so other weights are multiplied in first.
+    if not (kernels and _are_per_tap(weights, index_map)):
         transpose = functools.partial(gather_transpose, kernels)
         return _xla.blend(
             cells, weights, index_map=index_map, mean=mean, dtype=dtype, transpose=transpose
@@ -63,10 +58,41 @@ def blend(
     if not (widens or (cells.dtype in _NARROW_INTEGERS and wide == np.float32)):
         cells = cells.astype(wide)
     operation = Operation.WEIGHTED_MEAN if mean else Operation.WEIGHTED_SUM
-    taps = [index_map.rules[axis] if is_tap else None for axis, is_tap in index_map.cell_axes]
-    weights = jnp.broadcast_to(weights, [rule.taps if rule else 1 for rule in taps])
+    weights = _for_every_tap(weights, index_map)
     result_dtype = dtype if dtype == cells.dtype else wide
     return kernels.run(operation, index_map, cells, weights, result_dtype).astype(dtype)
+
+
+def weighted_gather(
+    kernels: Kernels | None,
+    image: Array,
+    weights: Array,
+    *,
+    index_map: IndexMap,
+    dtype: _dtypes.DType,
+) -> Array:
+    if weights.size == 1:
+        # The image is the smaller array to multiply.
+        scaled = (image * weights.reshape(()).astype(image.dtype)).astype(dtype)
+        return gather(kernels, scaled, index_map=index_map)
+    kernels_round = _dtypes.has_zero(dtype) and not _dtypes.is_sub_byte(dtype)
+    if not (kernels and kernels_round and _are_per_tap(weights, index_map)):
+        cells = gather(kernels, image, index_map=index_map)
+        return (cells * weights.astype(image.dtype)).astype(dtype)
+    weights = _for_every_tap(weights, index_map)
+    return kernels.run(Operation.WEIGHTED_GATHER, index_map, image, weights, dtype)
+
+
+def _are_per_tap(weights: Array, index_map: IndexMap) -> bool:
+    """The kernels take one real weight per tap. XLA multiplies by any others."""
+    sizes = zip(weights.shape, index_map.cell_axes, strict=True)
+    is_batched = any(size != 1 and not axis.is_tap for size, axis in sizes)
+    return not (is_batched or _dtypes.is_complex(weights.dtype))
+
+
+def _for_every_tap(weights: Array, index_map: IndexMap) -> Array:
+    rules = [index_map.rules[axis] if is_tap else None for axis, is_tap in index_map.cell_axes]
+    return jnp.broadcast_to(weights, [rule.taps if rule else 1 for rule in rules])
 
 
 def _obstacle(ctx: Any, index_map: IndexMap) -> str | None:

@@ -35,6 +35,11 @@ class Operation(enum.IntEnum):
     SUM = 2
     WEIGHTED_SUM = 3
     WEIGHTED_MEAN = 4
+    WEIGHTED_GATHER = 5
+
+    @property
+    def gathers(self) -> bool:
+        return self in (Operation.GATHER, Operation.WEIGHTED_GATHER)
 
 
 @dataclasses.dataclass(frozen=True)

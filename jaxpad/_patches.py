@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxpad import _dtypes, _fill, _primitives, _sharding
+from jaxpad import _blend, _dtypes, _fill, _primitives, _sharding
 from jaxpad._arguments import Checker, Integers, Modes, Pair, Widths
 from jaxpad._index_map import IndexMap, Window
 from jaxpad._routes import Implementation, Preference
@@ -200,7 +200,7 @@ def _fold(
         (1,) * taps_at + weights.shape + (1,) * (ndim - taps_at),
         range(taps_at, taps_at + count),
     )
-    return _primitives.blend(patches, weights, index_map, wish, mean=mean, dtype=dtype)
+    return _blend.blend(patches, weights, index_map, wish, mean=mean, dtype=dtype)
 
 
 def _rules(

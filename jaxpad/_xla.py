@@ -45,13 +45,24 @@ def blend(
     wide = _dtypes.accumulator(dtype)
     image = transpose(cells.astype(wide) * weights.astype(wide), index_map=index_map)
     if mean:
-        image = divide(image, gather_transpose(spread(weights, index_map), index_map=index_map))
+        image = divide(image, summed_weights(weights, index_map))
     return image.astype(dtype)
 
 
-def spread(weights: Array, index_map: IndexMap) -> Array:
-    """Repeats the weights at every position of the spatial axes alone."""
-    return jnp.broadcast_to(weights, index_map.cell_shape(index_map.image_shape(weights.shape)))
+def summed_weights(
+    weights: Array, index_map: IndexMap, transpose: Callable[..., Array] = gather_transpose
+) -> Array:
+    """What a mean divides by. One axis at a time, so that its work adds and does not multiply."""
+    order = list(index_map.cell_axes)
+    for axis, rule in reversed(index_map.windows.items()):
+        position, tap = order.index(CellAxis(axis, False)), order.index(CellAxis(axis, True))
+        shape = list(weights.shape)
+        shape[position], shape[tap] = rule.positions, rule.taps
+        own = position - (position > tap)
+        one_axis = IndexMap.build(len(shape) - 1, {own: rule}, [own], tap)
+        weights = transpose(jnp.broadcast_to(weights, shape), index_map=one_axis)
+        del order[tap]
+    return weights
 
 
 def divide(total: Array, weight: Array) -> Array:

@@ -156,6 +156,42 @@ def test_one_kernel_and_no_copy_of_the_patches(dtype):
     assert memory.temp_size_in_bytes < arguments[0].nbytes
 
 
+@pytest.mark.parametrize("reduce", ["sum", "mean"])
+@pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float16", "bfloat16", "float32", "complex64"])
+@pytest.mark.parametrize("tiling", TILINGS[:4], ids=lambda tiling: str(tiling[0]))
+def test_the_gradient_of_the_patches_rounds_once(tiling, dtype, reduce, route):
+    case, window, first = tiling
+    weights = positive(window)
+    g, patches = normal(case.shape, np.float32), np.zeros(case.sources.shape, dtype)
+    g = g * (1 + 2j) if dtype == "complex64" else g
+    fold = functools.partial(case.transpose, weights=weights, reduce=reduce, implementation=route)
+    actual = jax.vjp(fold, patches)[1](g)[0]
+
+    weights = weights.reshape(window + (1,) * (patches.ndim - first - len(window)))
+    if reduce == "mean":
+        total = oracle.add_back(np.broadcast_to(weights, patches.shape), case.sources, case.shape)
+        g = g / total
+    expected = oracle.take(g, case.sources) * weights.astype(np.float64)
+    assert actual.dtype == dtype
+    unit, tiny = float(jnp.finfo(dtype).eps), float(jnp.finfo(dtype).smallest_subnormal)
+    np.testing.assert_allclose(np.asarray(actual, complex), expected, unit / 2 + 1e-6, tiny)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+def test_the_gradient_is_one_kernel_and_makes_no_copy_of_the_patches(dtype):
+    case, window = cases.unfold((16, 2000), 400, (1,), strides=20), (400,)
+    patches, weights = np.zeros(case.sources.shape, dtype), positive(window, dtype)
+
+    def gradient(g, weights):
+        options = {"weights": weights, "reduce": "mean", "implementation": "native"}
+        return jax.vjp(functools.partial(case.transpose, **options), patches)[1](g)[0]
+
+    arguments = positive(case.shape, dtype), weights
+    assert kernel_calls(gradient, *arguments) == ["weighted_gather"]
+    memory = jax.jit(gradient).lower(*arguments).compile().memory_analysis()
+    assert memory.temp_size_in_bytes < patches.nbytes / 2
+
+
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32", "complex64"])
 def test_the_gradient_of_a_plain_mean(dtype, route):
     def mean(patches):

@@ -19,6 +19,7 @@ GOOD = {
 }
 BACKWARD = {"source": np.zeros((2, 3, 2), np.float32), "shape": (2, 3)}
 WEIGHTED = BACKWARD | {"operation": Operation.WEIGHTED_SUM, "extra": np.ones(2, np.float32)}
+SCALED = {"operation": Operation.WEIGHTED_GATHER, "extra": np.ones(2, np.float32)}
 
 
 def call(operation, map, source, extra, shape, dtype, split_image=()):
@@ -40,7 +41,7 @@ def test_a_good_call_runs():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"operation": 5}, "unknown operation"),
+        ({"operation": 6}, "unknown operation"),
         ({"operation": -1}, "unknown operation"),
         ({"map": THROUGH}, "rank differs from the image's"),
         ({"shape": (2, 3, 2, 1)}, "rank differs from the map's"),
@@ -67,6 +68,9 @@ def test_a_good_call_runs():
         (WEIGHTED | {"extra": np.ones(1, np.float32)}, "one weight per tap"),
         (WEIGHTED | {"extra": np.ones(2, np.float16)}, "accumulator's dtype"),
         (WEIGHTED | {"dtype": np.int8}, "a weighted result must have"),
+        (SCALED | {"source": np.ones((2, 3), np.float16)}, "must read the accumulator's dtype"),
+        (SCALED | {"dtype": np.complex64}, "must read the accumulator's dtype"),
+        (SCALED | {"dtype": np.int8}, "cannot be weighted"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -49,11 +49,18 @@ void check_types(const Plan& plan, const Request& request) {
             "this dtype cannot be summed");
     return;
   }
-  const Element sum = plan.source_type == Element::kF64 ? Element::kF64 : Element::kF32;
-  require(visit_weighted_sum(plan.source_type, ignore), "this dtype cannot be weighted");
+  const Element sum = plan.cell_type() == Element::kF64 ? Element::kF64 : Element::kF32;
+  const bool is_float = visit_float_sum(plan.cell_type(), ignore);
+  require(plan.gathers() ? is_float : visit_weighted_sum(plan.cell_type(), ignore),
+          "this dtype cannot be weighted");
   require(request.extra.element == sum, "the weights must have the accumulator's dtype");
-  const bool is_float = visit_float_sum(plan.source_type, ignore);
-  require((target == source && is_float) || (target == sum && source == plan.source_type),
+  const bool is_real = source == plan.source_type && target == plan.target_type;
+  if (plan.gathers()) {
+    require(plan.source_type == sum && (is_real || target == source),
+            "a weighted gather must read the accumulator's dtype");
+    return;
+  }
+  require((target == source && is_float) || (target == sum && is_real),
           "a weighted result must have the operand's float dtype or the accumulator's");
 }
 

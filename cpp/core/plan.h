@@ -12,15 +12,19 @@ namespace jaxpad {
 
 // Numbered as `Operation` in jaxpad/_native.py.
 enum class Operation : int32_t {
-  kGather,        // each cell copies the image element that it reads, or the fill
-  kPlace,         // each image element copies its only reader, or the fill if it has none
-  kSum,           // each image element sums its readers
-  kWeightedSum,   // the same, with each term multiplied by its tap's weight
-  kWeightedMean,  // the same, divided by the sum of those weights
+  kGather,          // each cell copies the image element that it reads, or the fill
+  kPlace,           // each image element copies its only reader, or the fill if it has none
+  kSum,             // each image element sums its readers
+  kWeightedSum,     // the same, with each term multiplied by its tap's weight
+  kWeightedMean,    // the same, divided by the sum of those weights
+  kWeightedGather,  // each cell is its image element times its tap's weight, or zero
   kCount,
 };
 
 constexpr bool is_move(Operation operation) { return operation <= Operation::kPlace; }
+constexpr bool is_gather(Operation operation) {
+  return operation == Operation::kGather || operation == Operation::kWeightedGather;
+}
 constexpr bool is_weighted(Operation operation) { return operation >= Operation::kWeightedSum; }
 
 inline constexpr int kMaxSpatialAxes = 16;
@@ -68,8 +72,9 @@ struct CellDim {
 
 struct Plan {
   Operation operation;
-  // In a sum, a complex number is two reals on a last pass-through axis. The target type differs
-  // from the source type only in a weighted sum, where it may be the accumulator's.
+  // Except in a move, a complex number is two reals on a last pass-through axis. The types differ
+  // only with weights: the image may then have the type of the cells' accumulator, and the source
+  // of a weighted gather must.
   Element source_type, target_type;
   // The image's axes, outermost first. Neighbouring pass-through axes are merged where the cell
   // array keeps them together too, and those of size 1 are left out. Empty for a single element.
@@ -78,14 +83,15 @@ struct Plan {
   std::vector<CellDim> cell_dims;
   int64_t image_elements, cell_elements, weight_elements;
 
-  bool gathers() const { return operation == Operation::kGather; }
+  bool gathers() const { return is_gather(operation); }
+  Element cell_type() const { return gathers() ? target_type : source_type; }
   int64_t source_elements() const { return gathers() ? image_elements : cell_elements; }
   int64_t target_elements() const { return gathers() ? cell_elements : image_elements; }
 };
 
 // Throws std::invalid_argument unless every access that the plan describes lies in its buffer.
 // Where either array is empty, the plan is one window axis that reads nothing: a gather or a
-// placement then writes the fill everywhere, and a sum writes zeros.
+// placement then writes the fill everywhere, and any other operation writes zeros.
 Plan make_plan(const Request& request);
 
 }  // namespace jaxpad

@@ -22,6 +22,12 @@ struct Geometry {
   std::vector<CellDim> dims;
   // In a gather, the dimension that shares each one's axis (tap with position), or -1.
   std::vector<int> partners;
+
+  // How far a step along a dimension moves in the weights. In a sum that depends on the reader.
+  int64_t weight_step(int dim) const {
+    const bool counts = dims[dim].is_tap && is_weighted(plan.operation);
+    return counts ? plan.axes[dims[dim].axis].weight_stride : 0;
+  }
 };
 
 // How many terms the dimensions from `first_dim` on give an element, on average and at least 1.

@@ -50,7 +50,9 @@ template <int kCount, class Vec>
                   : lines.source.data + (start + step->source) + i * lines.source_step;
           prefetch(window, lines.source_lookahead);
           if constexpr (Vec::kIsWeighted) {
-            const uint8_t* weights = safe_window(lines.extra, row->weight + step->weight);
+            const uint8_t* weights =
+                safe_window(lines.extra, row->weight + step->weight + lines.weight_offset +
+                                             (line + i) * lines.weight_step);
             vectors[i].take(shared, window, control(step->control),
                             shuffle(weights, control(step->weight_control)));
           } else if constexpr (is_run) {
@@ -135,7 +137,15 @@ void sum_weighted_lines(const Plan& plan, const Lines& lines) {
   });
 }
 
+void gather_weighted_lines(const Plan& plan, const Lines& lines) {
+  visit_float_sum(plan.target_type, [&](auto portable) {
+    auto accumulator = accelerated(portable);
+    write_lines<ScaledVector<decltype(accumulator)>>(accumulator, lines);
+  });
+}
+
 LineKernel select(const Plan& plan) {
+  if (plan.operation == Operation::kWeightedGather) return gather_weighted_lines;
   if (is_weighted(plan.operation)) return sum_weighted_lines;
   if (!is_move(plan.operation)) return sum_lines;
   constexpr LineKernel kByLogWidth[] = {move_lines<1>, move_lines<2>, move_lines<4>, move_lines<8>,

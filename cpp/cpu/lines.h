@@ -56,6 +56,7 @@ struct Lines {
   int64_t target_step;
   Input source, extra;
   int64_t source_offset, source_step;  // of the first line, and from one line to the next
+  int64_t weight_offset, weight_step;  // likewise
   int64_t reach;                       // from a line's offset to its last window, over all rows
   int64_t source_lookahead, target_lookahead;  // how far to prefetch
 

@@ -24,6 +24,7 @@ void for_each_term(const Geometry& geometry, int dim, int end, const int64_t* in
                    const Visit& visit) {
   for (; dim < end; ++dim) {
     const Axis& axis = geometry.plan.axes[geometry.dims[dim].axis];
+    term.weight += index[dim] * geometry.weight_step(dim);
     if (axis.passes_through()) {
       term.source +=
           index[dim] * (geometry.plan.gathers() ? axis.image_stride : axis.position_stride);

@@ -69,6 +69,15 @@ class SummedVector {
   Sums parts_[kParts];
 };
 
+// Stores sums that each have a wide lane.
+template <class Accumulator, class Sums>
+JAXPAD_INLINE size_t store_rounded(const Accumulator& accumulator, uint8_t* target, Sums sums,
+                                   size_t elements) {
+  using Stored = typename Accumulator::Stored;
+  const auto bits = accumulator.template narrow<Vector<typename Accumulator::Bits>>(sums);
+  return store(target, pack_lanes<Stored>(bits), elements * sizeof(Stored));
+}
+
 // Here each element has a wide lane to itself, as its weight has.
 template <class Accumulator>
 class WeightedVector {
@@ -91,14 +100,37 @@ class WeightedVector {
   JAXPAD_INLINE size_t finish(const Shared& shared, uint8_t* target, size_t elements) const {
     const Sums result = shared.is_mean ? weighted_mean(sum_, weight_) : sum_;
     if (shared.stays_wide) return store(target, result, elements * sizeof result[0]);
-    const Bits bits = shared.accumulator.template narrow<Bits>(result);
-    return store(target, pack_lanes<typename Accumulator::Stored>(bits), elements * kWidth);
+    return store_rounded(shared.accumulator, target, result, elements);
   }
 
  private:
   using Sums = Vector<typename Accumulator::Sum>;
   using Bits = Vector<typename Accumulator::Bits>;
   Sums sum_, weight_;
+};
+
+// A moved vector of sums, times a moved vector of weights.
+template <class Accumulator>
+class ScaledVector {
+ public:
+  using Shared = Accumulator;
+  static constexpr int kWidth = sizeof(typename Accumulator::Sum);
+  static constexpr bool kIsSum = false, kIsWeighted = true;
+
+  JAXPAD_INLINE void start(const Shared&) { elements_ = weights_ = Bytes{}; }
+
+  JAXPAD_INLINE void take(const Shared&, const uint8_t* window, Bytes control, Bytes weights) {
+    elements_ = shuffle_into(elements_, window, control);
+    weights_ |= weights;
+  }
+
+  JAXPAD_INLINE size_t finish(const Shared& accumulator, uint8_t* target, size_t elements) const {
+    return store_rounded(accumulator, target, Sums(elements_) * Sums(weights_), elements);
+  }
+
+ private:
+  using Sums = Vector<typename Accumulator::Sum>;
+  Bytes elements_, weights_;
 };
 
 }  // namespace jaxpad::cpu::JAXPAD_ISA

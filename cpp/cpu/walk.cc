@@ -46,6 +46,8 @@ class Walker {
     lines_.rows = rows_.data();
     lines_.source = source_.input(), lines_.extra = extra_.input();
     lines_.target_step = layout_.chunk * index_bytes_;
+    lines_.weight_step =
+        layout_.chunk * program.geometry.weight_step(layout_.swept) * weight_width_;
     lines_.source_lookahead = program.source_lookahead;
     lines_.target_lookahead = program.target_lookahead;
     lines_.in_blocks = program.block_lines > 1;
@@ -94,6 +96,7 @@ class Walker {
         lines_.target = target_ + (first_index + line * layout_.chunk) * index_bytes_;
         lines_.source_offset =
             shift * source_width_ + (line - stretch.first_line) * lines_.source_step;
+        lines_.weight_offset = (line - stretch.first_line) * lines_.weight_step;
         fits ? run_pass(std::min<int64_t>(rows, kMaxRows), true, true) : sum_in_passes();
       }
     }

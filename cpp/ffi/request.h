@@ -96,7 +96,7 @@ auto handle_request(ffi::AnyBuffer source, ffi::AnyBuffer extra, ffi::AnyBuffer 
                     to_array_type(extra)};
     std::vector<int64_t> image_dims;
     if (split_image.size() > 0) {
-      const bool gathers = operation == static_cast<int64_t>(Operation::kGather);
+      const bool gathers = is_gather(static_cast<Operation>(operation));
       ArrayType& image = gathers ? request.source : request.target;
       image.dims = image_dims = own_dims(image.dims, split_image);
     }

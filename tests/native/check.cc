@@ -32,7 +32,8 @@ bool ends_soon(const Plan& plan) {
 void count_paths(const cpu::Program& program, const std::string& isa, Counts& counts) {
   const Plan& plan = program.geometry.plan;
   const cpu::Layout& layout = program.layout;
-  constexpr const char* kOperations[] = {"gather", "place", "sum", "weighted sum", "weighted mean"};
+  constexpr const char* kOperations[] = {"gather",       "place",         "sum",
+                                         "weighted sum", "weighted mean", "weighted gather"};
   const std::string prefix = "cpu " + isa + " " + kOperations[int(plan.operation)] + ": ";
   const auto note = [&](const char* path, bool taken) { counts[prefix + path] += taken; };
   const auto any_stretch = [&](auto holds) {

@@ -97,10 +97,13 @@ struct Problem {
       : source(c.source_dims(), c.source),
         extra(c.extra_dims, c.extra),
         expected(Buffer(c.target_dims(), c.target)) {
-    const Element part = c.source == kC64 ? kF32 : c.source == kC128 ? kF64 : c.source;
+    const Element cells = c.gathers() ? c.target : c.source;
+    const Element part = cells == kC64 ? kF32 : cells == kC128 ? kF64 : cells;
     const auto sum = [&](auto accumulator) { expect_sum(c, part, accumulator); };
     if (is_move(Operation(c.operation))) {
       expect_move(c);
+    } else if (c.gathers()) {
+      visit_float_sum(part, [&](auto accumulator) { expect_products(c, accumulator); });
     } else {
       c.has_weights() ? visit_weighted_sum(part, sum) : visit_plain_sum(part, sum);
     }
@@ -121,6 +124,24 @@ struct Problem {
       memcpy(target + to * width, source.data() + from * width, width);
     });
     if (collides) expected.reset();
+  }
+
+  template <class Accumulator>
+  void expect_products(const Case& c, Accumulator accumulator) {
+    using Sum = typename Accumulator::Sum;
+    const auto image = source.as<Sum>(), weights = extra.as<Sum>();
+    const auto cells = expected->as<typename Accumulator::Stored>();
+    for (const auto numbers : {image, weights}) {
+      for (Sum& number : numbers) number = Sum(generator() % 4000) / 999 - 2.5;
+    }
+    std::ranges::fill(cells, 0);
+    const int parts = byte_width(c.source) / sizeof(Sum);
+    for_each_cell(c, [&](int64_t cell, int64_t element, int64_t tap) {
+      for (int part = 0; part < parts; ++part) {
+        cells[cell * parts + part] = accumulator.template narrow<typename Accumulator::Bits>(
+            image[element * parts + part] * weights[tap]);
+      }
+    });
   }
 
   // Most floats get small whole values, whose sums are exact in any order.

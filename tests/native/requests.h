@@ -17,7 +17,7 @@ struct Case {
   Element source, target, extra;
   Dims map, image, cells, extra_dims{1};
 
-  bool gathers() const { return Operation(operation) == Operation::kGather; }
+  bool gathers() const { return is_gather(Operation(operation)); }
   bool has_weights() const { return is_weighted(Operation(operation)); }
   const Dims& source_dims() const { return gathers() ? image : cells; }
   const Dims& target_dims() const { return gathers() ? cells : image; }
@@ -72,11 +72,12 @@ inline void choose_types(Case& c) {
   if (!c.has_weights()) return;
   c.extra = c.source == kF64 || c.source == kC128 ? kF64 : kF32;
   if (c.source < kC64 && between(0, 1)) c.target = c.extra;
+  if (c.gathers() && c.source < kC64) c.target = std::exchange(c.source, c.extra);
 }
 
 inline Case random_case() {
   Case c{};
-  c.operation = one_of({0, 0, 0, 1, 1, 2, 2, 2, 3, 4});
+  c.operation = one_of({0, 0, 0, 1, 1, 2, 2, 2, 3, 4, 5});
   choose_types(c);
   const auto flavour = static_cast<Flavour>(one_of({0, 0, 0, 0, 1, 1, 2, 2, 3, 4}));
   const int rank = one_of({0, 1, 2, 2, 2, 3, 3, 3, 3, 4, 4, 5, 6, 8});
