@@ -4,52 +4,63 @@
 
 namespace jaxpad::cuda {
 
-template <int kBytes, int kLanes, template <class> class SpatialAxis, class Index>
+template <class Transfer, int kLanes, template <class> class SpatialAxis, class Index>
 class Copy {
-  using Value = Unit<kBytes>;
-  static constexpr int kBatch = batch_size(kBytes, kLanes);
+  using Source = typename Transfer::Source;
+  using Target = typename Transfer::Target;
 
  public:
   static constexpr const char* kFamily = "copy";
   static constexpr int kMinBlocks = sizeof(Index) == 4 ? 4 : 2;
+  static constexpr int kBatch = batch_size(sizeof(Source), kLanes);
   using Shared = NoSharedMemory;
 
-  Copy(const Plan& plan, const Buffers& buffers, const SweepPlan& sweep)
-      : mover_(plan, buffers, sweep) {}
+  Copy(const Transfer& transfer, const Plan& plan, const Buffers& buffers, const SweepPlan& sweep)
+      : mover_(transfer, plan, buffers, sweep) {}
 
   template <class Block>
   JAXPAD_DEVICE void operator()(Block& block) const {
     block.each_thread([&](int thread) {
       const auto [first, repeats] = mover_.sweep.task(block.index(), thread);
       if (repeats == 0) return;
-      const auto offsets = mover_.template locate<kLanes>(first);
-      bool fills = false;
+      Lanes lanes{mover_.template locate<kLanes>(first)};
+      bool takes_fill = false;
       JAXPAD_DEVICE_UNROLL()
-      for (int lane = 0; lane < kLanes; ++lane) fills |= offsets[lane] == kFill;
-      const Value fill = fills ? mover_.load_fill() : Value{};
+      for (int lane = 0; lane < kLanes; ++lane) {
+        takes_fill |= lanes.offsets[lane] == kFill;
+        lanes.factors[lane] = mover_.transfer.factor(first + lane, lanes.offsets[lane] == kFill);
+      }
+      if (takes_fill) lanes.fill = mover_.transfer.fill();
 
       int done = 0;
       JAXPAD_DEVICE_UNROLL(1)
-      for (; done + kBatch <= repeats; done += kBatch) copy(first, offsets, fill, done, kBatch);
-      if (done < repeats) copy(first, offsets, fill, done, repeats - done);
+      for (; done + kBatch <= repeats; done += kBatch) copy(first, lanes, done, kBatch);
+      if (done < repeats) copy(first, lanes, done, repeats - done);
     });
   }
 
  private:
+  struct Lanes {
+    Pack<Index, kLanes> offsets;
+    typename Transfer::Factor factors[kLanes] = {};
+    Source fill = {};
+  };
+
   // Copies `count` repeats from the `done`-th on, with every load before the first store.
-  JAXPAD_DEVICE void copy(Index first, const Pack<Index, kLanes>& offsets, Value fill, int done,
-                          int count) const {
-    Pack<Value, kLanes> batch[kBatch];
+  JAXPAD_DEVICE void copy(Index first, const Lanes& lanes, int done, int count) const {
+    Pack<Target, kLanes> batch[kBatch];
     JAXPAD_DEVICE_UNROLL()
     for (int lane = 0; lane < kLanes; ++lane) {
-      mover_.template read<kBatch>(offsets[lane], fill, done, count,
-                                   [&](int i, Value value) { batch[i][lane] = value; });
+      mover_.template read<kBatch>(
+          lanes.offsets[lane], lanes.fill, done, count, [&](int i, Source value) {
+            batch[i][lane] = mover_.transfer.apply(value, lanes.factors[lane]);
+          });
     }
     mover_.template write<kBatch, kLanes>(first + done * mover_.sweep.period, count,
                                           [&](int i) { return batch[i]; });
   }
 
-  Mover<kBytes, SpatialAxis, Index> mover_;
+  Mover<Transfer, SpatialAxis, Index> mover_;
 };
 
 namespace {
@@ -76,16 +87,22 @@ int choose_lanes(const Plan& plan, const Buffers& buffers, int bytes) {
   return lanes;
 }
 
+// Returns false if Index is too narrow.
+template <int kLanes, template <class> class SpatialAxis, class Index, class Transfer>
+bool try_copy(const Transfer& transfer, const Plan& plan, const Call& call) {
+  using Kernel = Copy<Transfer, kLanes, SpatialAxis, Index>;
+  const SweepPlan sweep =
+      plan_sweep(plan, {sizeof(typename Transfer::Target), kLanes, Kernel::kBatch});
+  if (sizeof(Index) == 4 && !fits_narrow_indices(plan, sweep.largest_index())) return false;
+  launch(Kernel(transfer, plan, call.buffers, sweep), sweep.blocks(), call);
+  return true;
+}
+
 template <int kBytes, int kLanes, template <class> class SpatialAxis>
 void launch_lanes(const Plan& plan, const Call& call) {
-  const SweepPlan sweep = plan_sweep(plan, {kBytes, kLanes, batch_size(kBytes, kLanes)});
-  if (fits_narrow_indices(plan, sweep.largest_index())) {
-    launch(Copy<kBytes, kLanes, SpatialAxis, int32_t>(plan, call.buffers, sweep), sweep.blocks(),
-           call);
-  } else {
-    launch(Copy<kBytes, kLanes, SpatialAxis, int64_t>(plan, call.buffers, sweep), sweep.blocks(),
-           call);
-  }
+  const Verbatim<kBytes> transfer(plan, call.buffers);
+  if (try_copy<kLanes, SpatialAxis, int32_t>(transfer, plan, call)) return;
+  try_copy<kLanes, SpatialAxis, int64_t>(transfer, plan, call);
 }
 
 template <int kBytes>
@@ -98,12 +115,35 @@ void launch_units(const Plan& plan, const Call& call) {
       });
 }
 
+// Takes all the lanes that fit, or one.
+template <int kWidth, class Accumulator>
+bool try_weighted(Accumulator accumulator, const Call& call) {
+  constexpr int kBytes = kWidth * sizeof(typename Accumulator::Stored), kLanes = most_lanes(kBytes);
+  Plan plan = call.plan;
+  if (kWidth > 1 && widen_move(plan, call.buffers) < kWidestAccess) return false;
+  const Weighted<Accumulator, kWidth, int32_t> transfer(accumulator, plan, call.buffers);
+  return choose_lanes(plan, call.buffers, kBytes) == kLanes
+             ? try_copy<kLanes, GatherAxis, int32_t>(transfer, plan, call)
+             : try_copy<1, GatherAxis, int32_t>(transfer, plan, call);
+}
+
 }  // namespace
 
 void launch_copy(const Call& call) {
   Plan plan = call.plan;
   visit_power_of_two<1, kWidestAccess>(widen_move(plan, call.buffers), [&](auto bytes) {
     launch_units<decltype(bytes)::value>(plan, call);
+  });
+}
+
+void launch_weighted_copy(const Call& call) {
+  visit_float_sum(call.plan.target_type, [&]<class Accumulator>(Accumulator accumulator) {
+    if constexpr (kIsCommon<Accumulator>) {
+      constexpr int kFull = kWidestAccess / sizeof(typename Accumulator::Sum);
+      if (try_weighted<kFull>(accumulator, call) || try_weighted<1>(accumulator, call)) return;
+    }
+    const Weighted<Accumulator, 1, int64_t> transfer(accumulator, call.plan, call.buffers);
+    try_copy<1, GatherAxis, int64_t>(transfer, call.plan, call);
   });
 }
 

@@ -32,6 +32,8 @@ void run(const Call& call) {
   check_alignment(plan, call.buffers);
   if (is_move(plan.operation)) {
     if (!try_launch_transpose(call) && !try_launch_staged_copy(call)) launch_copy(call);
+  } else if (plan.gathers()) {
+    if (!try_launch_staged_copy(call)) launch_weighted_copy(call);
   } else if (needs_teams(plan)) {
     launch_team_sum(call);
   } else if (is_weighted(plan.operation)) {

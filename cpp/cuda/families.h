@@ -25,10 +25,14 @@ void run(const Call& call);
 // Any gather or placement.
 void launch_copy(const Call& call);
 
+// Any weighted gather.
+void launch_weighted_copy(const Call& call);
+
 // A gather or placement that only reorders short runs. Returns false for any other.
 bool try_launch_transpose(const Call& call);
 
-// A gather or placement whose direct loads would scatter. Returns false for any other.
+// A gather, weighted or not, or a placement, whose direct loads would scatter. Returns false for
+// any other.
 bool try_launch_staged_copy(const Call& call);
 
 // A sum of few terms over few axes, each of which has_two_runs(). One thread adds all the terms.

@@ -41,33 +41,42 @@ struct Digit {
   JAXPAD_INLINE Index of(Index flat) const { return size.remainder(stride.quotient(flat)); }
 };
 
+// An offset that is linear in some of a flat index's coordinates.
 template <class Index>
-class ThroughAxes {
+class LinearOffset {
  public:
-  explicit ThroughAxes(const Plan& plan) {
-    for (const Axis& axis : plan.axes) {
-      if (!axis.passes_through()) continue;
-      const int64_t target_stride = plan.gathers() ? axis.position_stride : axis.image_stride;
-      const int64_t source_stride = plan.gathers() ? axis.image_stride : axis.position_stride;
-      axes_[count_++] = {{target_stride, axis.rule.size}, static_cast<Index>(source_stride)};
-    }
+  void add(Digit<Index> digit, int64_t stride) {
+    axes_[count_++] = {digit, static_cast<Index>(stride)};
   }
 
   JAXPAD_INLINE Index offset(Index flat) const {
     Index sum = 0;
     JAXPAD_DEVICE_UNROLL(1)
-    for (int i = 0; i < count_; ++i) sum += axes_[i].digit.of(flat) * axes_[i].source_stride;
+    for (int i = 0; i < count_; ++i) sum += axes_[i].digit.of(flat) * axes_[i].stride;
     return sum;
   }
 
  private:
   struct Entry {
     Digit<Index> digit;
-    Index source_stride = 0;
+    Index stride = 0;
   };
 
   int count_ = 0;
   Entry axes_[kThroughCapacity<Index>];
+};
+
+// What the pass-through axes add to an offset in the source.
+template <class Index>
+struct ThroughAxes : LinearOffset<Index> {
+  explicit ThroughAxes(const Plan& plan) {
+    for (const Axis& axis : plan.axes) {
+      if (!axis.passes_through()) continue;
+      const int64_t target_stride = plan.gathers() ? axis.position_stride : axis.image_stride;
+      const int64_t source_stride = plan.gathers() ? axis.image_stride : axis.position_stride;
+      this->add({target_stride, axis.rule.size}, source_stride);
+    }
+  }
 };
 
 }  // namespace jaxpad::cuda

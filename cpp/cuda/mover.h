@@ -6,6 +6,7 @@
 #include "cuda/memory.h"
 #include "cuda/readers.h"
 #include "cuda/sweep.h"
+#include "cuda/transfers.h"
 
 namespace jaxpad::cuda {
 
@@ -44,19 +45,20 @@ struct PlaceAxis : ReaderAxis<Index> {
   }
 };
 
-template <int kBytes, template <class> class SpatialAxis, class Index>
+template <class Transfer, template <class> class SpatialAxis, class Index>
 class Mover {
  public:
-  using Value = Unit<kBytes>;
+  using Source = typename Transfer::Source;
+  using Target = typename Transfer::Target;
 
+  Transfer transfer;
   Sweep<Index> sweep;
 
-  Mover(const Plan& plan, const Buffers& buffers, const SweepPlan& sweep)
-      : sweep(sweep),
-        source_(static_cast<const Value*>(buffers.source)),
-        fill_(buffers.extra),
-        target_(static_cast<Value*>(buffers.target)),
-        fill_bytes_(byte_width(plan.source_type)),
+  Mover(const Transfer& transfer, const Plan& plan, const Buffers& buffers, const SweepPlan& sweep)
+      : transfer(transfer),
+        sweep(sweep),
+        source_(static_cast<const Source*>(buffers.source)),
+        target_(static_cast<Target*>(buffers.target)),
         through_(plan) {
     for (const Axis& axis : plan.axes) {
       if (!axis.passes_through()) spatial_[spatial_count_++] = SpatialAxis<Index>(axis);
@@ -81,25 +83,10 @@ class Mover {
     return offsets;
   }
 
-  // A unit may hold several elements.
-  JAXPAD_DEVICE Value load_fill() const {
-    Value fill;
-    visit_power_of_two<1, kBytes>(fill_bytes_, [&](auto bytes) {
-      constexpr int kCopies = kBytes / decltype(bytes)::value;
-      using Fill = Unit<decltype(bytes)::value>;
-      const Fill element = load(static_cast<const Fill*>(fill_));
-      Pack<Fill, kCopies> copies;
-      JAXPAD_DEVICE_UNROLL()
-      for (int i = 0; i < kCopies; ++i) copies[i] = element;
-      fill = bit_cast<Value>(copies);
-    });
-    return fill;
-  }
-
   // Calls keep(i, value) for each of a batch's repeats, of which the first `count` are real.
   template <int kBatch, class Keep>
-  JAXPAD_DEVICE void read(Index offset, Value fill, int done, int count, Keep keep) const {
-    const Value* source = source_ + (greater<Index>(offset, 0) + done * sweep.source_step);
+  JAXPAD_DEVICE void read(Index offset, Source fill, int done, int count, Keep keep) const {
+    const Source* source = source_ + (greater<Index>(offset, 0) + done * sweep.source_step);
     JAXPAD_DEVICE_UNROLL()
     for (int i = 0; i < kBatch; ++i, source = advance(source, sweep.source_step)) {
       keep(i, i < count && offset != kFill ? load(source) : fill);
@@ -109,9 +96,9 @@ class Mover {
   // Stores lanes(i) for the first `count` repeats of a batch.
   template <int kBatch, int kLanes, class Lanes>
   JAXPAD_DEVICE void write(Index first, int count, Lanes lanes) const {
-    Value* target = target_ + first;
+    Target* target = target_ + first;
     if (first + kLanes > sweep.total) {
-      const Pack<Value, kLanes> last = lanes(0);
+      const Pack<Target, kLanes> last = lanes(0);
       JAXPAD_DEVICE_UNROLL()
       for (int lane = 0; lane < kLanes - 1; ++lane) {
         if (first + lane < sweep.total) store(target + lane, last[lane]);
@@ -120,15 +107,14 @@ class Mover {
     }
     JAXPAD_DEVICE_UNROLL()
     for (int i = 0; i < kBatch; ++i, target = advance(target, sweep.period)) {
-      if (i < count) store(reinterpret_cast<Pack<Value, kLanes>*>(target), lanes(i));
+      if (i < count) store(reinterpret_cast<Pack<Target, kLanes>*>(target), lanes(i));
     }
   }
 
  private:
-  const Value* source_;
-  const void* fill_;
-  Value* target_;
-  int fill_bytes_, spatial_count_ = 0;
+  const Source* source_;
+  Target* target_;
+  int spatial_count_ = 0;
   ThroughAxes<Index> through_;
   SpatialAxis<Index> spatial_[kSpatialCapacity<Index>];
 };

@@ -8,9 +8,11 @@
 
 namespace jaxpad::cuda {
 
-template <int kBytes, template <class> class SpatialAxis>
+template <class Transfer, template <class> class SpatialAxis>
 class StagedCopy {
-  using Value = Unit<kBytes>;
+  using Source = typename Transfer::Source;
+  using Target = typename Transfer::Target;
+  static constexpr int kBytes = sizeof(Target);
 
  public:
   static constexpr const char* kFamily = "staged_copy";
@@ -20,18 +22,19 @@ class StagedCopy {
 
   struct Shared {
     // A spare pack after each warp's spreads the strides that are powers of two.
-    Pack<Value, kLanes> packs[kBatch][kBlockThreads + kBlockThreads / kWarpThreads];
+    Pack<Target, kLanes> packs[kBatch][kBlockThreads + kBlockThreads / kWarpThreads];
   };
 
   // The source's neighbours lie `stride` apart among a block's units.
-  StagedCopy(const Plan& plan, const Buffers& buffers, const SweepPlan& sweep, int stride)
-      : mover_(plan, buffers, sweep), stride_(stride), rows_(kUnits / stride) {}
+  StagedCopy(const Transfer& transfer, const Plan& plan, const Buffers& buffers,
+             const SweepPlan& sweep, int stride)
+      : mover_(transfer, plan, buffers, sweep), stride_(stride), rows_(kUnits / stride) {}
 
   template <class Block>
   JAXPAD_DEVICE void operator()(Block& block) const {
     auto& packs = block.shared.packs;
     block.each_thread([&](int thread) {
-      const Value fill = mover_.load_fill();
+      const Source fill = mover_.transfer.fill();
       JAXPAD_DEVICE_UNROLL(1)
       for (int n = thread; n < kUnits; n += kBlockThreads) {
         const int column = rows_.quotient(n);
@@ -40,11 +43,13 @@ class StagedCopy {
         const auto task = mover_.sweep.task(block.index(), owner);
         if (task.repeats == 0) continue;
         const int32_t offset = mover_.template locate<1>(task.first + lane)[0];
-        Value batch[kBatch];
+        const auto factor = mover_.transfer.factor(task.first + lane, offset == kFill);
+        Source batch[kBatch];
         mover_.template read<kBatch>(offset, fill, 0, task.repeats,
-                                     [&](int i, Value value) { batch[i] = value; });
+                                     [&](int i, Source value) { batch[i] = value; });
         JAXPAD_DEVICE_UNROLL()
-        for (int i = 0; i < kBatch; ++i) packs[i][slot(owner)][lane] = batch[i];
+        for (int i = 0; i < kBatch; ++i)
+          packs[i][slot(owner)][lane] = mover_.transfer.apply(batch[i], factor);
       }
     });
     block.each_thread([&](int thread) {
@@ -58,7 +63,7 @@ class StagedCopy {
  private:
   static JAXPAD_DEVICE unsigned slot(unsigned thread) { return thread + thread / kWarpThreads; }
 
-  Mover<kBytes, SpatialAxis, int32_t> mover_;
+  Mover<Transfer, SpatialAxis, int32_t> mover_;
   int stride_;
   Divisor<int32_t> rows_;
 };
@@ -79,9 +84,10 @@ std::optional<Rows> scattered_rows(const Plan& plan, int bytes) {
   return scatters ? rows : std::nullopt;
 }
 
-template <int kBytes, template <class> class SpatialAxis>
-bool try_staged(const Plan& plan, const Call& call, Rows rows) {
-  using Kernel = StagedCopy<kBytes, SpatialAxis>;
+template <template <class> class SpatialAxis, class Transfer>
+bool try_staged(const Transfer& transfer, const Plan& plan, const Call& call, Rows rows) {
+  using Kernel = StagedCopy<Transfer, SpatialAxis>;
+  constexpr int kBytes = sizeof(typename Transfer::Target);
   // Long rows get a warp each, so that a block still has several.
   const bool interleaves = rows.length > 2 * kWarpThreads * Kernel::kLanes;
   const SweepPlan sweep = plan_sweep(plan, {.unit_bytes = kBytes,
@@ -94,7 +100,7 @@ bool try_staged(const Plan& plan, const Call& call, Rows rows) {
     return false;
   }
   const int stride = interleaves ? kWarpThreads * Kernel::kLanes : static_cast<int>(rows.length);
-  launch(Kernel(plan, call.buffers, sweep, stride), sweep.blocks(), call);
+  launch(Kernel(transfer, plan, call.buffers, sweep, stride), sweep.blocks(), call);
   return true;
 }
 
@@ -107,11 +113,20 @@ bool try_launch_staged_copy(const Call& call) {
   // A unit of the widest access is half a sector by itself.
   if (!rows || unit_bytes == kWidestAccess) return false;
   bool launched = false;
-  visit_power_of_two<1, kWidestAccess / 2>(unit_bytes, [&](auto bytes) {
-    constexpr int kBytes = decltype(bytes)::value;
-    launched = plan.gathers() ? try_staged<kBytes, GatherAxis>(plan, call, *rows)
-                              : try_staged<kBytes, PlaceAxis>(plan, call, *rows);
-  });
+  if (is_move(plan.operation)) {
+    visit_power_of_two<1, kWidestAccess / 2>(unit_bytes, [&](auto bytes) {
+      const Verbatim<decltype(bytes)::value> transfer(plan, call.buffers);
+      launched = plan.gathers() ? try_staged<GatherAxis>(transfer, plan, call, *rows)
+                                : try_staged<PlaceAxis>(transfer, plan, call, *rows);
+    });
+  } else if (unit_bytes == byte_width(plan.source_type)) {
+    visit_float_sum(plan.target_type, [&]<class Accumulator>(Accumulator accumulator) {
+      if constexpr (kIsCommon<Accumulator>) {
+        const Weighted<Accumulator, 1, int32_t> transfer(accumulator, plan, call.buffers);
+        launched = try_staged<GatherAxis>(transfer, plan, call, *rows);
+      }
+    });
+  }
   return launched;
 }
 

@@ -66,10 +66,10 @@ bool pair_cells(Plan& plan) {
 }
 
 int widen_move(Plan& plan, const Buffers& buffers) {
-  int bytes = byte_width(plan.source_type);
+  int bytes = byte_width(plan.source_type), target_bytes = byte_width(plan.target_type);
   while (bytes < kWidestAccess && is_aligned(buffers.source, 2 * bytes) &&
-         is_aligned(buffers.target, 2 * bytes) && pair_elements(plan)) {
-    bytes *= 2;
+         is_aligned(buffers.target, 2 * target_bytes) && pair_elements(plan)) {
+    bytes *= 2, target_bytes *= 2;
   }
   return bytes;
 }

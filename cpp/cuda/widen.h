@@ -14,7 +14,7 @@ bool pair_elements(Plan& plan);
 // Makes a unit of every two neighbouring cells, where they read the same image element.
 bool pair_cells(Plan& plan);
 
-// Pairs a move's elements as far as its plan and addresses allow. Returns the unit's bytes.
+// Pairs elements as far as the plan and the addresses allow. Returns a source unit's bytes.
 int widen_move(Plan& plan, const Buffers& buffers);
 
 }  // namespace jaxpad::cuda
