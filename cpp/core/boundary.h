@@ -11,6 +11,12 @@ namespace jaxpad {
 // Numbered as `Mode` in jaxpad/_boundary.py.
 enum class Mode : int32_t { kConstant, kEdge, kReflect, kSymmetric, kWrap, kCount };
 
+// Past its ends an axis takes the fill, or stays at its last element, or repeats with a period.
+// Code outside this file asks these and mirrors(), and names no mode.
+JAXPAD_INLINE constexpr bool fills(Mode mode) { return mode == Mode::kConstant; }
+JAXPAD_INLINE constexpr bool clamps(Mode mode) { return mode == Mode::kEdge; }
+JAXPAD_INLINE constexpr bool repeats(Mode mode) { return !fills(mode) && !clamps(mode); }
+
 // Stands in for an image index where a cell takes the fill value.
 inline constexpr int kFill = -1;
 
@@ -52,16 +58,16 @@ struct Boundary {
   // The index that a coordinate reads, or kFill.
   JAXPAD_INLINE Index read(Index coordinate) const {
     if (coordinate >= 0 && coordinate < size) return coordinate;
-    if (mode == Mode::kConstant) return kFill;
-    if (mode == Mode::kEdge) return coordinate < 0 ? 0 : size - 1;
+    if (fills(mode)) return kFill;
+    if (clamps(mode)) return coordinate < 0 ? 0 : size - 1;
     const Index phase = period.modulo(coordinate);
     return phase < size ? phase : turn - phase;
   }
 
   // The coordinates in [begin, end) that read `index`.
   JAXPAD_INLINE Coordinates<Index> coordinates(Index index, Index begin, Index end) const {
-    if (mode == Mode::kConstant || mode == Mode::kEdge) {
-      const bool edge = mode == Mode::kEdge;
+    if (!repeats(mode)) {
+      const bool edge = clamps(mode);
       if (!edge || index != size - 1) end = lesser<Index>(index + 1, end);
       return {edge && index == 0 ? begin : greater(index, begin), end};
     }
@@ -84,7 +90,7 @@ struct Boundary {
   };
 
   JAXPAD_INLINE Leg leg(Index coordinate) const {
-    if (mode == Mode::kConstant || mode == Mode::kEdge) {
+    if (!repeats(mode)) {
       if (coordinate < 0) return {0, 0};
       return coordinate < size ? Leg{size, 1} : Leg{kEndless, 0};
     }
@@ -101,5 +107,11 @@ struct Boundary {
     turn = static_cast<Index>(turning_point);
   }
 };
+
+// Whether a mode repeats and runs backwards for part of its period, on an axis with room for that.
+inline bool mirrors(Mode mode) {
+  constexpr int kSize = 4;
+  return Boundary<int32_t>(mode, kSize).period.value() > kSize;
+}
 
 }  // namespace jaxpad

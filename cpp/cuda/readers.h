@@ -20,22 +20,22 @@ inline int64_t overhang(const RuleSpec& rule) {
 // The indices that are read from their own coordinate and from no other.
 inline Range unmirrored(const RuleSpec& rule) {
   if (rule.kind != Kind::kWindow) return {0, rule.size};
-  const int64_t margin = rule.mode == Mode::kConstant || overhang(rule) == 0 ? 0
-                         : rule.mode == Mode::kEdge                          ? 1
-                                                                             : overhang(rule) + 1;
+  const int64_t margin = fills(rule.mode) || overhang(rule) == 0 ? 0
+                         : clamps(rule.mode)                     ? 1
+                                                                 : overhang(rule) + 1;
   const int64_t begin = std::min(std::max(margin, -rule.lo), rule.size);
   return {begin, std::max(begin, std::min(rule.size - margin, rule.span() - rule.lo))};
 }
 
 // Whether the readers of each index form at most two evenly spaced runs.
 inline bool has_two_runs(const RuleSpec& rule) {
-  if (rule.kind != Kind::kWindow || rule.mode == Mode::kConstant) return true;
-  if (rule.mode == Mode::kEdge && rule.taps == 1 && rule.stride == 1) return true;
+  if (rule.kind != Kind::kWindow || fills(rule.mode)) return true;
+  if (clamps(rule.mode) && rule.taps == 1 && rule.stride == 1) return true;
   const int64_t left = std::max<int64_t>(rule.lo, 0);
   const int64_t right = std::max<int64_t>(rule.span() - rule.lo - rule.size, 0);
-  if (rule.mode == Mode::kEdge) return overhang(rule) <= 1 && left + right <= rule.size;
-  return left + right <=
-         (rule.mode == Mode::kReflect ? greater<int64_t>(rule.size - 2, 0) : rule.size);
+  if (clamps(rule.mode)) return overhang(rule) <= 1 && left + right <= rule.size;
+  const int64_t period = Boundary<int64_t>(rule.mode, rule.size).period.value();
+  return left + right <= (mirrors(rule.mode) ? period - rule.size : period);
 }
 
 // Estimates, for sharing out work.
@@ -51,11 +51,11 @@ inline ReaderCount count_readers(const RuleSpec& rule) {
   const WindowRule<int64_t> window(rule);
   const int64_t cells = std::min(ceil_div(rule.taps, window.tap_step.value()),
                                  ceil_div(rule.positions, window.position_step.value()));
-  if (rule.mode == Mode::kConstant) return {cells, cells, cells};
+  if (fills(rule.mode)) return {cells, cells, cells};
   const auto at = [&](int64_t coordinates) {
     return cells * std::min(coordinates, rule.positions);
   };
-  if (rule.mode == Mode::kEdge) return {cells, cells, at(overhang(rule) + 1)};
+  if (clamps(rule.mode)) return {cells, cells, at(overhang(rule) + 1)};
   return {cells, at(std::max<int64_t>(rule.span() / rule.size, 1)),
           at(ceil_div(rule.span(), rule.size))};
 }
@@ -111,7 +111,7 @@ class ReaderAxis {
         tap_stride_{static_cast<Index>(axis.tap_stride), static_cast<Index>(axis.weight_stride)},
         is_shift_(!rule_.is_nearest && axis.rule.taps == 1 && axis.rule.stride == 1) {
     const ReaderCount count = count_readers(axis.rule);
-    const bool has_one_run = is_shift_ && axis.rule.mode == Mode::kEdge;
+    const bool has_one_run = is_shift_ && clamps(axis.rule.mode);
     shares_coordinates_ =
         !has_one_run && count.at_ends / count.per_coordinate > count.per_coordinate;
     if (const int64_t period = rotation_period(axis); period > 1) {
@@ -196,7 +196,7 @@ class ReaderAxis {
     Index neighbours = 1;
     if (index < unmirrored_begin_ || index >= unmirrored_end_) {
       coordinates = window.boundary.coordinates(index, -window.lo, window.span - window.lo);
-      if (is_shift_ && window.boundary.mode == Mode::kEdge) {
+      if (is_shift_ && clamps(window.boundary.mode)) {
         neighbours = coordinates.end - coordinates.first;
         coordinates.end = lesser<Index>(coordinates.end, coordinates.first + 1);
       }

@@ -30,8 +30,7 @@ bool pair_elements(Plan& plan) {
   RuleSpec rule = plan.axes.back().rule;
   const bool along_taps = plan.cell_dims.back().is_tap;
   if (rule.kind == Kind::kNearest || (along_taps && is_weighted(plan.operation))) return false;
-  const bool keeps_pairs = rule.mode == Mode::kConstant || rule.mode == Mode::kWrap;
-  if (!keeps_pairs && overhang(rule) > 0) return false;
+  if (overhang(rule) > 0 && (clamps(rule.mode) || mirrors(rule.mode))) return false;
 
   int64_t& count = along_taps ? rule.taps : rule.positions;
   const int64_t step = along_taps ? rule.dilation : rule.stride;
