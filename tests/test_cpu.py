@@ -45,6 +45,23 @@ def test_every_instruction_set_matches_the_oracle(case, dtype, x64):
         assert_equal(result, oracle.add_back(g, case.sources, case.shape).astype(dtype))
 
 
+# Large enough for the paths that small calls never pay for.
+LARGE = {
+    "staged, taps behind channels": cases.unfold((2, 21, 23, 40), 5, (1, 2), padding=[(2, 2)] * 2),
+    "staged, a short last line": cases.unfold((3, 9001), 64, (1,), strides=16, window_axis=1),
+    "staged, a transposition": cases.unshuffle((2, 64, 72, 24), 4, (1, 2), 3, "CRD"),
+    "rows walked in steps": cases.unfold((333, 520), 40, (0, 1), strides=(19, 20), window_axis=0),
+    "drifting, up": cases.resize((100_003,), (250_007,), (0,), "center"),
+    "drifting, down": cases.resize((2, 70_001, 3), (50_021,), (1,), "floor"),
+}
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "bfloat16", "float32"])
+@pytest.mark.parametrize("case", LARGE.values(), ids=LARGE)
+def test_large_calls_match_the_oracle(case, dtype):
+    test_every_instruction_set_matches_the_oracle(case, np.dtype(dtype), None)
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
 @pytest.mark.parametrize(
     "options", [{}, {"weights": normal((3, 4)), "reduce": "mean"}], ids=["sum", "mean"]

@@ -25,7 +25,7 @@ template <class Pool>
 void execute(Pool& pool, const Program& program, const Buffers& buffers,
              int64_t min_bytes_per_task = kMinBytesPerTask) {
   const Plan& plan = program.geometry.plan;
-  const int64_t lines = program.layout.sweeps * program.layout.lines_per_sweep;
+  const int64_t lines = program.code.layout.lines();
   if (lines == 0) return;
   advise_huge_pages(buffers.target, target_bytes(plan));
 

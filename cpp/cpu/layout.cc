@@ -21,9 +21,7 @@ int64_t coordinate_step(const RuleSpec& rule, bool is_tap) {
 // True if a gather passes over a repeating boundary's period many times.
 bool laps_period(const Geometry& geometry, int axis) {
   const WindowRule<int64_t>& rule = geometry.rules[axis].window;
-  const Mode mode = rule.boundary.mode;
-  return mode != Mode::kConstant && mode != Mode::kEdge &&
-         rule.span > 4 * rule.boundary.period.value();
+  return repeats(rule.boundary.mode) && rule.span > 4 * rule.boundary.period.value();
 }
 
 // Lines can repeat only if their chunk is a multiple of this.
@@ -86,9 +84,9 @@ Steady steady_readers(const Geometry& geometry, const Layout& layout, int64_t at
   };
   for (int64_t coordinate : {begin, full_begin, full_end, end}) {
     changes_at(boundary.read(coordinate));
-    if (spec.mode != Mode::kConstant) changes_at(boundary.read(coordinate) + 1);  // if mirrored
+    if (!fills(spec.mode)) changes_at(boundary.read(coordinate) + 1);  // if mirrored
   }
-  if (spec.mode != Mode::kConstant) changes_at(1), changes_at(spec.size - 1);
+  if (!fills(spec.mode)) changes_at(1), changes_at(spec.size - 1);
   if (at + 2 * layout.chunk > change) return {};
   bool shifts = true;
   boundary.for_each_coordinate(at, begin, end, [&](int64_t coordinate) {
@@ -110,6 +108,27 @@ Straddle make_straddle(const Geometry& geometry, int dim) {
   return {dim, own.size, first, last, step * axis.image_stride};
 }
 
+// Stops once there are too many.
+std::vector<Stretch> list_stretches(const Geometry& geometry, const Layout& layout,
+                                    int64_t variant) {
+  std::vector<Stretch> sweep;
+  if (layout.drift) {
+    for (int64_t line : layout.drift->models()) sweep.push_back({line, 1, 0});
+    return sweep;
+  }
+  const std::vector<int64_t> index = layout.representative(geometry, variant);
+  for (int64_t line = 0; line < layout.lines_per_sweep && std::ssize(sweep) <= kMaxStretches;
+       line += sweep.back().lines) {
+    const int64_t at = line * layout.chunk;
+    const Steady steady = geometry.plan.gathers() ? steady_reads(geometry, layout, index, at)
+                                                  : steady_readers(geometry, layout, at);
+    const int64_t lines =
+        (std::min(steady.end, geometry.dims[layout.swept].size) - at) / layout.chunk;
+    sweep.push_back(lines > 1 ? Stretch{line, lines, steady.source_step} : Stretch{line, 1, 0});
+  }
+  return sweep;
+}
+
 std::optional<Layout> try_layout(const Geometry& geometry, int swept, int64_t chunk,
                                  int64_t inner_elements) {
   const int64_t size = geometry.dims[swept].size;
@@ -126,25 +145,31 @@ std::optional<Layout> try_layout(const Geometry& geometry, int swept, int64_t ch
   }
 
   const double terms_per_index = inner_elements * terms_per_element(geometry, swept);
+  const Axis& axis = geometry.plan.axes[geometry.dims[swept].axis];
+  if (axis.rule.kind == Kind::kNearest && chunk % repeat_length(geometry, swept) != 0 &&
+      layout.lines_per_sweep > 2 * chunk) {
+    // Short lines would take long to sort into patterns, and long ones have too many.
+    const double terms = chunk * terms_per_index * chunk;
+    if (terms < kMaxDriftTerms / 64 && layout.lines_per_sweep > kMaxStretches) return {};
+    if (terms > kMaxDriftTerms) return {};
+    layout.drift.emplace(axis, geometry.plan.gathers(), chunk);
+  }
+
   double terms = 0, lone_terms = 0;
   int64_t stretches = 0;
   for (int64_t variant = 0; variant < variants; ++variant) {
-    const std::vector<int64_t> index = layout.representative(geometry, variant);
-    std::vector<Stretch>& sweep = layout.variants.emplace_back();
-    for (int64_t line = 0; line < layout.lines_per_sweep; line += sweep.back().lines) {
-      const int64_t at = line * chunk;
-      terms += std::min(chunk, size - at) * terms_per_index;
+    layout.variants.push_back(list_stretches(geometry, layout, variant));
+    for (const Stretch& stretch : layout.variants.back()) {
+      const double line_terms =
+          std::min(chunk, size - stretch.first_line * chunk) * terms_per_index;
+      terms += line_terms, lone_terms += stretch.lines % kBlockLines * line_terms;
       if (terms > kMaxTerms || ++stretches > kMaxStretches) return {};
-      const Steady steady = geometry.plan.gathers() ? steady_reads(geometry, layout, index, at)
-                                                    : steady_readers(geometry, layout, at);
-      const int64_t lines = (std::min(steady.end, size) - at) / chunk;
-      sweep.push_back(lines > 1 ? Stretch{line, lines, steady.source_step} : Stretch{line, 1, 0});
-      lone_terms += sweep.back().lines % kBlockLines * std::min(chunk, size - at) * terms_per_index;
     }
   }
-  layout.cost = terms * kCostPerCompiledTerm +
-                layout.sweeps * (kCostPerSweep + layout.lines_per_sweep * kCostPerLine);
-  layout.lone_share = lone_terms / variants / (size * terms_per_index);
+  const double line_cost = layout.drift ? kCostPerDriftingLine : kCostPerLine;
+  layout.cost =
+      terms * kCostPerCompiledTerm + layout.sweeps * kCostPerSweep + layout.lines() * line_cost;
+  layout.lone_share = layout.drift ? 1 : lone_terms / variants / (size * terms_per_index);
   return layout;
 }
 
@@ -186,33 +211,6 @@ std::vector<int64_t> Layout::representative(const Geometry& geometry, int64_t va
     variant /= straddle->classes();
   }
   return index;
-}
-
-int64_t choose_lookahead(const Geometry& geometry, const Layout& layout, int block_lines) {
-  // Moving on along a dimension shifts all reads alike. The outer the dimension, the fewer reads
-  // miss out at its end, so take the outermost whose shift the cache can hold.
-  const Plan& plan = geometry.plan;
-  const double block_share = double(block_lines) / layout.sweeps / layout.lines_per_sweep;
-  const auto least = static_cast<int64_t>(
-      std::clamp<double>(block_share * plan.source_elements() * byte_width(plan.source_type),
-                         kMinLookaheadBytes, kMaxLookaheadBytes));
-  for (int dim = 0; dim < std::ssize(geometry.dims); ++dim) {
-    if (geometry.dims[dim].is_tap) continue;
-    const Axis& axis = plan.axes[geometry.dims[dim].axis];
-    const RuleSpec& rule = axis.rule;
-    const bool is_nearest = rule.kind == Kind::kNearest;
-    const int64_t shift =
-        plan.gathers() ? axis.image_stride * (is_nearest ? 1 : rule.stride) : axis.position_stride;
-    // A sum may read a separate stream for each tap.
-    int64_t streams = 1;
-    for (const Axis& other : plan.axes) {
-      if (!plan.gathers() && other.tap_stride > shift) streams *= other.rule.taps;
-    }
-    const int64_t bytes = shift * byte_width(plan.source_type);
-    if (bytes * streams > kMaxLookaheadBytes) continue;
-    return shift * ceil_div(least, std::max<int64_t>(bytes * streams, 1));
-  }
-  return 0;
 }
 
 std::vector<Layout> list_layouts(const Geometry& geometry) {

@@ -5,9 +5,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "core/plan.h"
+#include "cpu/drift.h"
 
 namespace jaxpad::cpu {
 
@@ -65,15 +67,21 @@ struct Layout {
   std::vector<Straddle> straddles;
   // One list for each combination of the straddles' classes, the last straddle's counting fastest.
   std::vector<std::vector<Stretch>> variants;
+  // If set, the stretches are its models, one line each.
+  std::optional<Drift> drift;
   double cost;        // in nanoseconds per call, apart from the steps and the memory traffic
   double lone_share;  // of the target, in lines that fill no block
+
+  int64_t lines() const { return sweeps * lines_per_sweep; }
 
   // An index of the target whose straddling dimensions stand for a variant. The others are 0.
   std::vector<int64_t> representative(const Geometry& geometry, int64_t variant) const;
 };
 
-// A distance in the source, in elements, at which the target will soon read as it does now.
-int64_t choose_lookahead(const Geometry& geometry, const Layout& layout, int block_lines);
+// How often a line's recipe is followed, on average: once for each reader on the axes outside it.
+inline double rows_per_line(const Geometry& geometry, const Layout& layout) {
+  return terms_per_element(geometry, 0) / terms_per_element(geometry, layout.swept);
+}
 
 // The layouts whose recipes are likely to be small enough. Never empty.
 std::vector<Layout> list_layouts(const Geometry& geometry);

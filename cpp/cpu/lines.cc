@@ -30,8 +30,21 @@ template <int kCount, class Vec>
   uint8_t *target = lines.target + line * lines.target_step, *carry = lines.carry;
   const Step *steps = lines.steps, *steps_end;
 
-  const auto control = [&](size_t number) JAXPAD_INLINE_LAMBDA {
-    return load<Bytes>(lines.controls + number * kVectorBytes);
+  // Shuffles the windows of a round into `lanes`, and moves `step` past it.
+  const auto read_round = [&](const Step*& step, auto& lanes, auto locate) JAXPAD_INLINE_LAMBDA {
+    constexpr int kLines = sizeof lanes / sizeof(Bytes);
+    do {
+      const Bytes control = load<Bytes>(lines.controls + size_t{step->control} * kVectorBytes);
+      JAXPAD_UNROLL for (int i = 0; i < kLines; ++i) {
+        lanes[i] = shuffle_into(lanes[i], locate(step->offset, i), control);
+      }
+      for (int n = 0; n < step->prefetches; ++n) {
+        const int64_t distance = lines.source_lookahead + step->to_prefetched + n * kCacheLineBytes;
+        JAXPAD_UNROLL for (int i = 0; i < kLines; ++i) {
+          prefetch(locate(step->offset, i), distance);
+        }
+      }
+    } while (!step++->ends_round);
   };
 
   const auto write_vector = [&](int64_t at, size_t elements, auto is_run) JAXPAD_INLINE_LAMBDA {
@@ -42,25 +55,38 @@ template <int kCount, class Vec>
 
     for (const Row* row = lines.rows; row != lines.rows_end; ++row) {
       const int64_t start = at + row->source;
-      for (const Step* step = steps; step != steps_end; ++step) {
-        JAXPAD_UNROLL for (int i = 0; i < kCount; ++i) {
-          const uint8_t* window =
-              kCount == 1 && !is_run
-                  ? safe_window(lines.source, start + step->source)
-                  : lines.source.data + (start + step->source) + i * lines.source_step;
-          prefetch(window, lines.source_lookahead);
-          if constexpr (Vec::kIsWeighted) {
-            const uint8_t* weights =
-                safe_window(lines.extra, row->weight + step->weight + lines.weight_offset +
-                                             (line + i) * lines.weight_step);
-            vectors[i].take(shared, window, control(step->control),
-                            shuffle(weights, control(step->weight_control)));
-          } else if constexpr (is_run) {
-            vectors[i].take_whole(shared, load<Bytes>(window));
-          } else {
-            vectors[i].take(shared, window, control(step->control));
+      const auto in_source = [&](int64_t offset, int64_t i) JAXPAD_INLINE_LAMBDA {
+        return kCount == 1 && !is_run
+                   ? safe_window(lines.source, start + offset)
+                   : lines.source.data + (start + offset) + i * lines.source_step;
+      };
+      const auto in_weights = [&](int64_t offset, int64_t i) JAXPAD_INLINE_LAMBDA {
+        const int64_t shift =
+            Vec::kIsSum ? 0 : lines.weight_offset + (line + i) * lines.weight_step;
+        return safe_window(lines.extra, row->weight + offset + shift);
+      };
+      for (const Step* step = steps; step != steps_end;) {
+        Bytes terms[kCount];
+        if constexpr (is_run) {
+          JAXPAD_UNROLL for (int i = 0; i < kCount; ++i) {
+            prefetch(in_source(step->offset, i), lines.source_lookahead);
+            terms[i] = load<Bytes>(in_source(step->offset, i));
           }
+          ++step;
+        } else {
+          JAXPAD_UNROLL for (Bytes& lanes : terms) lanes = Vec::blank(shared);
+          read_round(step, terms, in_source);
         }
+        if constexpr (Vec::kIsWeighted) {
+          Bytes weights[Vec::kIsSum ? 1 : kCount] = {};  // the lines of a sum have the same
+          read_round(step, weights, in_weights);
+          JAXPAD_UNROLL for (int i = 0; i < kCount; ++i) {
+            vectors[i].take(shared, terms[i], weights[Vec::kIsSum ? 0 : i]);
+          }
+        } else {
+          JAXPAD_UNROLL for (int i = 0; i < kCount; ++i) vectors[i].take(shared, terms[i]);
+        }
+        if constexpr (!Vec::kIsSum) break;
       }
       if constexpr (!Vec::kIsSum) break;
     }
@@ -89,7 +115,7 @@ template <int kCount, class Vec>
     const size_t bytes = size_t{piece.elements} * Vec::kWidth;
     const bool is_copy = !Vec::kIsSum && piece.steps > 0 && lines.rows != lines.rows_end;
     if (kCount == 1 && is_copy && bytes >= kMinMemcpyBytes) {
-      memcpy(target, lines.source.data + (offset + lines.rows->source + steps->source), bytes);
+      memcpy(target, lines.source.data + (offset + lines.rows->source + steps->offset), bytes);
       target += bytes;
       continue;
     }
@@ -144,13 +170,13 @@ void gather_weighted_lines(const Plan& plan, const Lines& lines) {
   });
 }
 
-LineKernel select(const Plan& plan) {
-  if (plan.operation == Operation::kWeightedGather) return gather_weighted_lines;
-  if (is_weighted(plan.operation)) return sum_weighted_lines;
-  if (!is_move(plan.operation)) return sum_lines;
+LineKernel select(Operation operation, Element target_type) {
+  if (operation == Operation::kWeightedGather) return gather_weighted_lines;
+  if (is_weighted(operation)) return sum_weighted_lines;
+  if (!is_move(operation)) return sum_lines;
   constexpr LineKernel kByLogWidth[] = {move_lines<1>, move_lines<2>, move_lines<4>, move_lines<8>,
                                         move_lines<16>};
-  return kByLogWidth[__builtin_ctz(byte_width(plan.source_type))];
+  return kByLogWidth[__builtin_ctz(byte_width(target_type))];
 }
 
 }  // namespace

@@ -8,6 +8,8 @@
 
 namespace jaxpad::cpu {
 
+inline constexpr int kCacheLineBytes = 64;
+
 // In a shuffle control, marks a byte that takes nothing from the window.
 inline constexpr uint8_t kUnusedByte = 0xff;
 
@@ -15,11 +17,16 @@ inline constexpr uint8_t kUnusedByte = 0xff;
 inline constexpr int kCarryVectors = 4;
 
 // Loads a *window*, a vector's width of the source, and shuffles it so that some lanes of a vector
-// get their next term.
+// get their next term. The steps of one *round* serve different lanes, and are added as one.
+// With weights, a round that reads the source is followed by one that reads them.
 struct Step {
-  int64_t source;  // all offsets count bytes
-  uint32_t weight;
-  uint16_t control, weight_control;  // counted in vectors
+  int64_t offset;  // all offsets count bytes
+  // From the window, plus the lookahead, to the first of `prefetches` cache lines. Runs prefetch
+  // as they go.
+  int32_t to_prefetched;
+  uint16_t control;  // counted in vectors
+  bool ends_round;
+  uint8_t prefetches;
 };
 
 // One vector of a line, or a *run* of whole vectors for which every step is a plain load.
@@ -70,7 +77,7 @@ using LineKernel = void (*)(const Plan&, const Lines&);
 struct InstructionSet {
   const char* name;
   int vector_bytes;
-  LineKernel (*select)(const Plan&);
+  LineKernel (*select)(Operation, Element target_type);
 };
 
 }  // namespace jaxpad::cpu

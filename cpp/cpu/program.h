@@ -1,11 +1,9 @@
-// A plan compiled for the vector kernels: a layout, and a recipe for each of its stretches.
+// A plan compiled for the vector kernels, in the layout that promises to be fastest.
 #pragma once
 
-#include <vector>
-
-#include "cpu/layout.h"
+#include "cpu/compile.h"
 #include "cpu/lines.h"
-#include "cpu/recipe.h"
+#include "cpu/prefetch.h"
 
 namespace jaxpad::cpu {
 
@@ -21,14 +19,10 @@ struct Program {
   Program(Plan plan, const InstructionSet& isa);
 
   Geometry geometry;
-  LineKernel kernel;
-  // All are empty where the target is.
-  Layout layout{};
-  RecipeTables tables;
-  std::vector<std::vector<Recipe>> recipes;  // indexed like layout.variants
+  LineKernel kernel, unstaging_kernel;
+  Code code;  // empty where the target is
   int block_lines = 1;
-  int64_t source_lookahead = 0, target_lookahead = 0;  // in bytes
-  int64_t carry_bytes = 0;  // enough for one line's sums and summed weights
+  Lookahead lookahead;
 };
 
 }  // namespace jaxpad::cpu

@@ -23,8 +23,8 @@ std::string_view make_key(const Request& request, const InstructionSet& isa) {
 }
 
 int64_t footprint(const Program& program) {
-  int64_t bytes = (4 << 10) + 2 * program.tables.bytes();  // vectors grow by doubling
-  for (const auto& sweep : program.recipes)
+  int64_t bytes = (4 << 10) + 2 * program.code.table_bytes();  // vectors grow by doubling
+  for (const auto& sweep : program.code.recipes)
     bytes += sweep.size() * 2 * (sizeof(Recipe) + sizeof(Stretch));
   return bytes;
 }

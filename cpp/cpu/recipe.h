@@ -8,25 +8,26 @@
 #include <vector>
 
 #include "cpu/lines.h"
+#include "cpu/windows.h"
 
 namespace jaxpad::cpu {
 
-// Both count elements. The weight's index also tells a term's tap in an unweighted sum.
-struct Term {
-  int64_t source, weight;
-};
-
 inline int weight_width(const Plan& plan) { return plan.source_type == Element::kF64 ? 8 : 4; }
+
+inline int lane_width(const Plan& plan) {
+  return is_weighted(plan.operation) ? weight_width(plan) : byte_width(plan.source_type);
+}
 
 // Where one recipe lies in the tables.
 struct Recipe {
   size_t first_piece, pieces_end, first_step;
-  int64_t reach;  // the offset of its last window
+  int64_t reach;     // the offset of its last window
+  int64_t shuffles;  // its steps outside runs
 };
 
 struct RecipeTables {
-  struct alignas(64) CacheLine {
-    uint8_t bytes[64];
+  struct alignas(kCacheLineBytes) CacheLine {
+    uint8_t bytes[kCacheLineBytes];
   };
 
   std::vector<Piece> pieces;
@@ -41,26 +42,37 @@ struct RecipeTables {
 
 class RecipeWriter {
  public:
-  RecipeWriter(const Plan& plan, const InstructionSet& isa, RecipeTables& tables);
+  struct Format {
+    int source_width, lane_width;
+    bool is_weighted;
+  };
+
+  RecipeWriter(Format format, int vector_bytes, int64_t most_bytes, RecipeTables& tables);
 
   // Elements per vector.
   int lanes() const { return lanes_; }
 
-  // Adds a line's next vector: each lane's terms, in the order of their sum. Only a line's last
-  // vector may have fewer lanes than lanes(). Returns false if the tables cannot hold it.
-  bool add_vector(std::span<const std::vector<Term>> terms);
+  // Adds a line's next vector. Only a line's last may have fewer lanes than lanes(). Returns false
+  // if the tables cannot hold it.
+  bool add_vector(LaneTerms terms);
 
   Recipe finish_line();
 
  private:
+  void add_step(const Window& window, int width, bool ends_round);
+  void add_weights(LaneTerms terms, std::span<const Window> round, std::span<int> taken);
   uint16_t intern(const std::string& control);
-  bool continues_last_piece(std::span<const Step> steps) const;
+  bool continues_last_piece() const;
 
   RecipeTables& tables_;
+  const int64_t most_bytes_;
   const bool is_weighted_;
   const int source_width_, lane_width_, lanes_, vector_bytes_;
+  WindowFinder source_finder_, weight_finder_;
   std::unordered_map<std::string, uint16_t> control_numbers_;
-  uint16_t plain_load_;  // the control that takes a whole vector in order
+  uint16_t plain_load_;                     // the control that takes a whole vector in order
+  std::vector<Step> steps_;                 // of the latest vector
+  std::vector<std::vector<Term>> weights_;  // of the latest round
   Recipe line_{};
   // How many of the latest vectors are plain loads, each a vector further on than the last.
   size_t run_vectors_ = 0;

@@ -5,6 +5,7 @@
 
 #include "cpu/layout.h"
 #include "cpu/recipe.h"
+#include "cpu/tuning.h"
 
 namespace jaxpad::cpu {
 
@@ -51,5 +52,39 @@ inline void advance(const Geometry& geometry, int begin, int end, int64_t* index
     index[dim] = 0;
   }
 }
+
+// The terms that the line at `start` gives its elements.
+class LineTerms {
+ public:
+  LineTerms(const Geometry& geometry, int swept, const std::vector<int64_t>& start)
+      : geometry_(geometry), swept_(swept), first_(start[swept]), index_(start) {}
+
+  // Appends none for an element outside the target, and stops at more than a program could hold.
+  void list(int64_t element, std::vector<Term>& terms) {
+    if (element < 0) return;
+    const int rank = static_cast<int>(index_.size());
+    if (std::exchange(latest_, element) + 1 == element) {
+      advance(geometry_, swept_, rank, index_.data());
+    } else {
+      for (int dim = rank - 1; dim > swept_; element /= geometry_.dims[dim--].size) {
+        index_[dim] = element % geometry_.dims[dim].size;
+      }
+      index_[swept_] = first_ + element;
+    }
+    if (index_[swept_] >= geometry_.dims[swept_].size) return;
+    // A step gives a lane one term at most. A move has no use for more than the first.
+    const size_t most = is_move(geometry_.plan.operation) ? 1 : kMaxProgramBytes / sizeof(Step) + 1;
+    for_each_term(geometry_, swept_, rank, index_.data(), {}, [&](Term term) {
+      if (terms.size() < most) terms.push_back(term);
+    });
+  }
+
+ private:
+  const Geometry& geometry_;
+  const int swept_;
+  const int64_t first_;
+  int64_t latest_ = 0;  // the element at `index_`
+  std::vector<int64_t> index_;
+};
 
 }  // namespace jaxpad::cpu

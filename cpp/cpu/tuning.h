@@ -11,13 +11,19 @@ namespace jaxpad::cpu {
 inline constexpr double kCostPerCompiledTerm = 0.4;
 inline constexpr double kCostPerLine = 8;
 inline constexpr double kCostPerSweep = 40;
+inline constexpr double kCostPerDriftingLine = 30;
+inline constexpr double kCostPerStep = 0.4;
 // More for each step of a line that is not written in a block.
 inline constexpr double kCostPerLoneStep = 0.4;
 
-// The costs above keep most programs to a few hundred KiB. These bound the rest: rules that hardly
-// repeat, whose only other layout is tens of times slower.
+// Tables stay under this wherever another layout costs no more than a quarter of the memory's time.
+inline constexpr int64_t kUsualProgramBytes = 640 << 10;
+inline constexpr double kCostPerByteToSaveMemory = 0.01;
+// These bound the rest, such as a fold of thousands of overlapping taps, whose only other layout is
+// many times slower.
 inline constexpr int64_t kMaxTerms = 8 << 20;
 inline constexpr int64_t kMaxProgramBytes = 8 << 20;
+inline constexpr int64_t kMaxDriftTerms = 1 << 18;
 inline constexpr int64_t kMaxStretches = 1 << 12;
 // Keeps a line's partial sums, and the lookahead that passes a block of lines, in a core's cache.
 inline constexpr int64_t kMaxLineElements = 1 << 14;
@@ -29,6 +35,9 @@ inline constexpr int64_t kMaxCacheBytes = 64 << 20;
 // far enough ahead to cover memory's latency, and no further than the second-level cache holds.
 inline constexpr int64_t kMinLookaheadBytes = 8 << 10, kMaxLookaheadBytes = 256 << 10;
 
+// A line that prefetches for itself stays this far ahead.
+inline constexpr double kLeadBytes = 32 << 10, kMinLeadLines = 16;
+
 // A call this small runs from the cache: it needs no prefetching, and always gains from blocks.
 inline constexpr int64_t kMaxSmallCallBytes = 256 << 10;
 
@@ -37,6 +46,17 @@ inline constexpr int64_t kMaxSmallCallBytes = 256 << 10;
 inline constexpr double kMaxLoneStepsPerByte = 1.0 / 48;
 // The sums of a larger block would not fit in AVX2's registers.
 inline constexpr int kBlockLines = 4;
+
+// Memory moves a vector in the time of this many steps. With more, lines may be staged.
+inline constexpr double kMaxDirectStepsPerVector = 3;
+// A call of fewer steps would never pay for the search for a box.
+inline constexpr double kMinStepsToStage = 1 << 13;
+// Storing a vector in the stage, and starting another for the target.
+inline constexpr double kStepsPerStagedVector = 2;
+// The estimates are rough, so staging must promise this much.
+inline constexpr double kMaxStagedShare = 0.85;
+// A shorter line has too few rows to transpose. A block of longer ones would leave the cache.
+inline constexpr int64_t kMinStagedVectors = 4, kMaxStageBytes = 80 << 10;
 
 // Fewer contiguous vectors than this are not worth a loop of their own.
 inline constexpr int kMinRunVectors = 4;

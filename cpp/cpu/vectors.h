@@ -1,6 +1,7 @@
 // One vector of the target in the making, for each kind of operation.
 //
-// Each starts from its `Shared`, takes steps with take() or take_whole(), and ends with finish().
+// Each starts from its `Shared`, takes rounds with take(), and ends with finish(). A lane that no
+// step of a round serves holds blank().
 #pragma once
 
 #include "cpu/simd.h"
@@ -16,11 +17,9 @@ class MovedVector {
 
   JAXPAD_INLINE void start(const Shared& fill) { bytes_ = fill; }
 
-  JAXPAD_INLINE void take(const Shared&, const uint8_t* window, Bytes control) {
-    bytes_ = shuffle_into(bytes_, window, control);
-  }
+  JAXPAD_INLINE static Bytes blank(const Shared& fill) { return fill; }
 
-  JAXPAD_INLINE void take_whole(const Shared&, Bytes elements) { bytes_ = elements; }
+  JAXPAD_INLINE void take(const Shared&, Bytes elements) { bytes_ = elements; }
 
   // Returns the number of bytes written.
   JAXPAD_INLINE size_t finish(const Shared&, uint8_t* target, size_t elements) const {
@@ -31,9 +30,13 @@ class MovedVector {
   Bytes bytes_;
 };
 
+struct BlankIsZero {
+  JAXPAD_INLINE static Bytes blank(const auto&) { return Bytes{}; }
+};
+
 // Narrow elements share a wide lane, and are taken apart to be summed.
 template <class Accumulator>
-class SummedVector {
+class SummedVector : public BlankIsZero {
  public:
   using Shared = Accumulator;
   static constexpr int kWidth = sizeof(typename Accumulator::Stored);
@@ -43,11 +46,7 @@ class SummedVector {
     for (Sums& part : parts_) part = Sums{};
   }
 
-  JAXPAD_INLINE void take(const Shared& accumulator, const uint8_t* window, Bytes control) {
-    take_whole(accumulator, shuffle(window, control));
-  }
-
-  JAXPAD_INLINE void take_whole(const Shared& accumulator, Bytes elements) {
+  JAXPAD_INLINE void take(const Shared& accumulator, Bytes elements) {
     for (int part = 0; part < kParts; ++part) {
       const Bits bits = Bits(elements) >> (part * kWidth * 8) & typename Accumulator::Stored(-1);
       parts_[part] = accumulator.add(parts_[part], accumulator.template widen<Sums>(bits));
@@ -80,7 +79,7 @@ JAXPAD_INLINE size_t store_rounded(const Accumulator& accumulator, uint8_t* targ
 
 // Here each element has a wide lane to itself, as its weight has.
 template <class Accumulator>
-class WeightedVector {
+class WeightedVector : public BlankIsZero {
  public:
   struct Shared {
     Accumulator accumulator;
@@ -91,9 +90,8 @@ class WeightedVector {
 
   JAXPAD_INLINE void start(const Shared&) { sum_ = weight_ = Sums{}; }
 
-  JAXPAD_INLINE void take(const Shared& shared, const uint8_t* window, Bytes control,
-                          Bytes weights) {
-    sum_ += shared.accumulator.template widen<Sums>(Bits(shuffle(window, control))) * Sums(weights);
+  JAXPAD_INLINE void take(const Shared& shared, Bytes elements, Bytes weights) {
+    sum_ += shared.accumulator.template widen<Sums>(Bits(elements)) * Sums(weights);
     weight_ += Sums(weights);
   }
 
@@ -111,26 +109,25 @@ class WeightedVector {
 
 // A moved vector of sums, times a moved vector of weights.
 template <class Accumulator>
-class ScaledVector {
+class ScaledVector : public BlankIsZero {
  public:
   using Shared = Accumulator;
   static constexpr int kWidth = sizeof(typename Accumulator::Sum);
   static constexpr bool kIsSum = false, kIsWeighted = true;
 
-  JAXPAD_INLINE void start(const Shared&) { elements_ = weights_ = Bytes{}; }
+  JAXPAD_INLINE void start(const Shared&) { products_ = Sums{}; }
 
-  JAXPAD_INLINE void take(const Shared&, const uint8_t* window, Bytes control, Bytes weights) {
-    elements_ = shuffle_into(elements_, window, control);
-    weights_ |= weights;
+  JAXPAD_INLINE void take(const Shared&, Bytes elements, Bytes weights) {
+    products_ = Sums(elements) * Sums(weights);
   }
 
   JAXPAD_INLINE size_t finish(const Shared& accumulator, uint8_t* target, size_t elements) const {
-    return store_rounded(accumulator, target, Sums(elements_) * Sums(weights_), elements);
+    return store_rounded(accumulator, target, products_, elements);
   }
 
  private:
   using Sums = Vector<typename Accumulator::Sum>;
-  Bytes elements_, weights_;
+  Sums products_;
 };
 
 }  // namespace jaxpad::cpu::JAXPAD_ISA

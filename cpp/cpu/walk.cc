@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 #include "cpu/terms.h"
 #include "cpu/tuning.h"
@@ -30,27 +31,43 @@ class PaddedInput {
   std::array<uint8_t, 2 * kWidest> tail_{};
 };
 
+// The `turn`-th of 0, step, 2 * step, ..., then 1, step + 1, ..., for all indices below `size`.
+int64_t index_in_steps(int64_t turn, int64_t size, int64_t step) {
+  const int64_t fewer = size / step, with_more = size % step;
+  const int64_t remainder = std::max(turn / (fewer + 1), (turn - with_more) / fewer);
+  return (turn - remainder * fewer - std::min(remainder, with_more)) * step + remainder;
+}
+
+void follow(const RecipeTables& tables, const Recipe& recipe, Lines& lines) {
+  lines.pieces = tables.pieces.data() + recipe.first_piece;
+  lines.pieces_end = tables.pieces.data() + recipe.pieces_end;
+  lines.steps = tables.steps.data() + recipe.first_step;
+  lines.controls = tables.controls.front().bytes;
+  lines.reach = recipe.reach;
+}
+
 class Walker {
  public:
   Walker(const Program& program, const Buffers& buffers)
       : program_(program),
         plan_(program.geometry.plan),
-        layout_(program.layout),
+        code_(program.code),
+        layout_(code_.layout),
         source_width_(byte_width(plan_.source_type)),
         weight_width_(weight_width(plan_)),
         index_bytes_(layout_.inner_elements * byte_width(plan_.target_type)),
         target_(static_cast<uint8_t*>(buffers.target)),
         source_(buffers.source, plan_.source_elements() * source_width_),
         extra_(buffers.extra, plan_.weight_elements * weight_width_) {
-    lines_.controls = program.tables.controls.front().bytes;
     lines_.rows = rows_.data();
     lines_.source = source_.input(), lines_.extra = extra_.input();
     lines_.target_step = layout_.chunk * index_bytes_;
     lines_.weight_step =
         layout_.chunk * program.geometry.weight_step(layout_.swept) * weight_width_;
-    lines_.source_lookahead = program.source_lookahead;
-    lines_.target_lookahead = program.target_lookahead;
+    lines_.source_lookahead = program.lookahead.source_bytes;
+    lines_.target_lookahead = program.lookahead.target_bytes;
     lines_.in_blocks = program.block_lines > 1;
+    if (code_.unstaging) prepare_stage(*code_.unstaging);
   }
 
   void walk(int64_t begin, int64_t end) {
@@ -61,7 +78,17 @@ class Walker {
       rest /= geometry.dims[dim].size;
     }
     for (int64_t first; (first = sweep * layout_.lines_per_sweep) < end; ++sweep) {
-      write_sweep(sweep, begin - first, end - first);
+      const int dim = program_.lookahead.dim;
+      if (program_.lookahead.step == 1) {
+        write_sweep(sweep, begin - first, end - first);
+      } else {
+        const int64_t turn = index_[dim];
+        index_[dim] = index_in_steps(turn, geometry.dims[dim].size, program_.lookahead.step);
+        const int64_t sweeps_per_index = plan_.axes[dim].image_stride / layout_.inner_elements /
+                                         geometry.dims[layout_.swept].size;
+        write_sweep(sweep + (index_[dim] - turn) * sweeps_per_index, begin - first, end - first);
+        index_[dim] = turn;
+      }
       advance(geometry, 0, layout_.swept, index_.data());
     }
   }
@@ -74,36 +101,72 @@ class Walker {
       variant = variant * straddle.classes() + straddle.class_of(index_[straddle.dim]);
       shift += straddle.shift(index_[straddle.dim]) * straddle.source_step;
     }
-    int64_t rows = 0, last_row = 0;
+    row_count_ = last_row_ = 0;
     for_each_row([&](Row row) {
-      if (rows < kMaxRows) rows_[rows] = row;
-      last_row = std::max(last_row, row.source);
-      ++rows;
+      if (row_count_ < kMaxRows) rows_[row_count_] = row;
+      last_row_ = std::max(last_row_, row.source);
+      ++row_count_;
     });
-    const bool fits = rows <= kMaxRows || is_move(plan_.operation);
+    sweep_target_ = target_ + sweep * program_.geometry.dims[layout_.swept].size * index_bytes_;
 
-    const int64_t first_index = sweep * program_.geometry.dims[layout_.swept].size;
-    const Recipe* recipe = program_.recipes[variant].data();
-    for (const Stretch& stretch : layout_.variants[variant]) {
-      lines_.pieces = program_.tables.pieces.data() + recipe->first_piece;
-      lines_.pieces_end = program_.tables.pieces.data() + recipe->pieces_end;
-      lines_.reach = last_row + recipe->reach;
-      lines_.steps = program_.tables.steps.data() + recipe++->first_step;
-      lines_.source_step = stretch.source_step * source_width_;
-      const int64_t stop = std::min(end, stretch.first_line + stretch.lines);
-      for (int64_t line = std::max(begin, stretch.first_line); line < stop; line += lines_.count) {
-        lines_.count = fits ? stop - line : 1;
-        lines_.target = target_ + (first_index + line * layout_.chunk) * index_bytes_;
-        lines_.source_offset =
-            shift * source_width_ + (line - stretch.first_line) * lines_.source_step;
-        lines_.weight_offset = (line - stretch.first_line) * lines_.weight_step;
-        fits ? run_pass(std::min<int64_t>(rows, kMaxRows), true, true) : sum_in_passes();
+    const Recipe* recipe = code_.recipes[variant].data();
+    if (layout_.drift) {
+      for (int64_t line = std::max<int64_t>(begin, 0);
+           line < std::min(end, layout_.lines_per_sweep); ++line) {
+        const auto [model, source_shift] = layout_.drift->likeness(line);
+        write_stretch({line, 1, 0}, recipe[model], shift + source_shift, begin, end);
       }
+      return;
+    }
+    for (const Stretch& stretch : layout_.variants[variant]) {
+      write_stretch(stretch, *recipe++, shift, begin, end);
     }
   }
 
+  void write_stretch(const Stretch& stretch, const Recipe& recipe, int64_t shift, int64_t begin,
+                     int64_t end) {
+    follow(code_.tables, recipe, lines_);
+    lines_.reach += last_row_;
+    lines_.source_step = stretch.source_step * source_width_;
+    const bool fits = row_count_ <= kMaxRows || is_move(plan_.operation);
+    const int64_t most_lines = !fits ? 1 : code_.unstaging ? kBlockLines : stretch.lines;
+    const int64_t stop = std::min(end, stretch.first_line + stretch.lines);
+    for (int64_t line = std::max(begin, stretch.first_line); line < stop; line += lines_.count) {
+      uint8_t* const target = sweep_target_ + line * layout_.chunk * index_bytes_;
+      lines_.count = std::min(stop - line, most_lines);
+      if (!code_.unstaging) lines_.target = target;
+      lines_.source_offset =
+          shift * source_width_ + (line - stretch.first_line) * lines_.source_step;
+      lines_.weight_offset = (line - stretch.first_line) * lines_.weight_step;
+      fits ? run_pass(std::min<int64_t>(row_count_, kMaxRows), true, true) : sum_in_passes();
+      if (code_.unstaging) unstage(target, line == layout_.lines_per_sweep - 1);
+    }
+  }
+
+  // Sends `lines_` to the stage, and `staged_` from there to where they would have gone.
+  void prepare_stage(const Unstaging& unstaging) {
+    // Kept, because fresh pages would cost more than a task's work.
+    thread_local std::vector<RecipeTables::CacheLine> stage;
+    stage.resize(
+        std::max<size_t>(stage.size(), kBlockLines * unstaging.stage_bytes / kCacheLineBytes));
+    static constexpr Row kOnlyRow{};
+    staged_ = lines_;
+    staged_.rows = &kOnlyRow, staged_.rows_end = &kOnlyRow + 1;
+    lines_.target = reinterpret_cast<uint8_t*>(stage.data());
+    staged_.source = staged_.extra = {lines_.target, std::numeric_limits<int64_t>::max(), nullptr};
+    lines_.target_step = staged_.source_step = unstaging.stage_bytes;
+    lines_.target_lookahead = staged_.source_lookahead = 0;
+  }
+
+  void unstage(uint8_t* target, bool is_last_line) {
+    const Unstaging& unstaging = *code_.unstaging;
+    follow(unstaging.tables, is_last_line ? unstaging.last_line : unstaging.whole_line, staged_);
+    staged_.target = target, staged_.count = lines_.count;
+    program_.unstaging_kernel(plan_, staged_);
+  }
+
   void sum_in_passes() {
-    carry_.resize(program_.carry_bytes);
+    carry_.resize(code_.carry_bytes);
     lines_.carry = carry_.data();
     int rows = 0;
     bool is_first = true;
@@ -130,12 +193,15 @@ class Walker {
 
   const Program& program_;
   const Plan& plan_;
+  const Code& code_;
   const Layout& layout_;
   const int source_width_, weight_width_;
   const int64_t index_bytes_;  // of the target, per index of the swept dimension
   uint8_t* const target_;
   const PaddedInput source_, extra_;
-  Lines lines_{};
+  uint8_t* sweep_target_;
+  int64_t row_count_, last_row_;  // of the sweep
+  Lines lines_{}, staged_;
   std::array<int64_t, kMaxDims> index_;
   std::array<Row, kMaxRows> rows_;
   std::vector<uint8_t> carry_;

@@ -31,7 +31,7 @@ bool ends_soon(const Plan& plan) {
 
 void count_paths(const cpu::Program& program, const std::string& isa, Counts& counts) {
   const Plan& plan = program.geometry.plan;
-  const cpu::Layout& layout = program.layout;
+  const cpu::Layout& layout = program.code.layout;
   constexpr const char* kOperations[] = {"gather",       "place",         "sum",
                                          "weighted sum", "weighted mean", "weighted gather"};
   const std::string prefix = "cpu " + isa + " " + kOperations[int(plan.operation)] + ": ";
@@ -44,19 +44,21 @@ void count_paths(const cpu::Program& program, const std::string& isa, Counts& co
   counts["cpu: an empty target"] += layout.sweeps == 0;
   if (layout.sweeps == 0) return;
   note("blocks of lines", is_long && program.block_lines > 1);
+  counts["cpu: staged " + std::string(kOperations[int(plan.operation)])] +=
+      program.code.unstaging.has_value();
+  counts["cpu: drifting " + std::string(kOperations[int(plan.operation)])] +=
+      layout.drift.has_value();
   note("whole rows as lines", layout.lines_per_sweep == 1);
   note("a short last line", program.geometry.dims[layout.swept].size % layout.chunk != 0);
   if (!is_weighted(plan.operation)) {
     note("repeated single lines", is_long && program.block_lines == 1);
-    note("runs", std::ranges::any_of(program.tables.pieces, [](auto p) { return p.is_run; }));
+    note("runs", std::ranges::any_of(program.code.tables.pieces, [](auto p) { return p.is_run; }));
   }
   if (plan.gathers()) {
     note("straddles", layout.variants.size() > 1);
     note("mirrored lines", any_stretch([](auto& stretch) { return stretch.source_step < 0; }));
   } else if (!is_move(plan.operation)) {
-    const double rows = cpu::terms_per_element(program.geometry, 0) /
-                        cpu::terms_per_element(program.geometry, layout.swept);
-    note("several passes", rows > cpu::kMaxRows);
+    note("several passes", cpu::rows_per_line(program.geometry, layout) > cpu::kMaxRows);
   }
 }
 
