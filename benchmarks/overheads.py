@@ -1,5 +1,6 @@
 """Costs that the tables of large cases do not show."""
 
+import ctypes
 import dataclasses
 import functools
 import time
@@ -13,9 +14,9 @@ import numpy as np
 from jax import lax
 
 import jaxpad
-from benchmarks import plain_jax, single_operations
+from benchmarks import plain_jax, random_cases, single_operations
 from benchmarks.arrays import random_array
-from benchmarks.cases import CPU_DIVISOR, EXTRA_CASES, F32, even_pad, even_windows
+from benchmarks.cases import CASES, CPU_DIVISOR, EXTRA_CASES, F32, even_pad, even_windows
 from benchmarks.contest import ROUTES, Settings
 from benchmarks.operations import Case, Fold, Form, Unshuffle, Upsample
 from benchmarks.timing import FLOOR, JAXPAD, Contender, race
@@ -198,6 +199,55 @@ def _blending(rounds: int) -> Iterator[Figure]:
             yield Figure(case.name, floors(case), "the plain sum", floors(plain_sum), "floors")
 
 
+class _HeapInfo(ctypes.Structure):
+    """glibc's `mallinfo2`."""
+
+    _fields_ = (("counts", ctypes.c_size_t * 10),)
+
+
+def _heap_kibibytes() -> float:
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = _HeapInfo
+    counts = mallinfo().counts
+    return (counts[4] + counts[7]) / 1024  # mapped blocks, and the others in use
+
+
+def _kept_kibibytes(function: Form, operand: Any) -> float:
+    """XLA's temporaries, and what the first call leaves on the heap: tables and scratch space."""
+    x = random_array(operand.shape, operand.dtype).block_until_ready()
+    compiled = jax.jit(function).lower(x).compile()
+    before = _heap_kibibytes()
+    result = compiled(x).block_until_ready()
+    kept = _heap_kibibytes() - before - result.nbytes / 1024
+    return kept + compiled.memory_analysis().temp_size_in_bytes / 1024
+
+
+def _memory(_rounds: int) -> Iterator[Figure]:
+    if jax.default_backend() != "cpu":
+        return
+    suites = {
+        "cases": [case.shrunk(CPU_DIVISOR) for case in CASES],
+        "random": random_cases.generate(0, 96, 64),
+    }
+    for suite, listed in suites.items():
+        kept = {}
+        for case in listed:
+            with jax.enable_x64(True):
+                x = jax.ShapeDtypeStruct(case.input_shape, case.dtype)
+                forward = case.mapped(functools.partial(case.call, implementation="native"))
+                kept[f"{case.name}, forward"] = _kept_kibibytes(forward, x)
+                # A blend's gradient also holds a scaled copy of the image.
+                if jnp.issubdtype(x.dtype, jnp.inexact) and not isinstance(case.operation, Fold):
+                    backward, g = jax.linear_transpose(forward, x), jax.eval_shape(forward, x)
+                    kept[f"{case.name}, backward"] = _kept_kibibytes(
+                        lambda g, f=backward: f(g)[0], g
+                    )
+        worst = max(kept, key=kept.__getitem__)
+        yield Figure(
+            worst, kept[worst], f"the median of {suite}", np.median([*kept.values()]), "KiB"
+        )
+
+
 PARTS = (
     Part("eager", _eager_calls),
     Part("jitted", _jitted_calls),
@@ -206,6 +256,7 @@ PARTS = (
     Part("compile", _compile_times),
     Part("growth", _growth),
     Part("blending", _blending),
+    Part("memory", _memory),
 )
 
 

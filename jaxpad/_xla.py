@@ -53,15 +53,17 @@ def summed_weights(
     weights: Array, index_map: IndexMap, transpose: Callable[..., Array] = gather_transpose
 ) -> Array:
     """What a mean divides by. One axis at a time, so that its work adds and does not multiply."""
-    order = list(index_map.cell_axes)
+    # With each tap axis in the place of its positions, no step needs a transposition.
+    order = [index_map.tap_axis(axis) for axis in range(len(index_map.rules))]
+    order = [
+        index_map.position_axis(axis) if tap is None else tap for axis, tap in enumerate(order)
+    ]
+    spare = [index_map.position_axis(axis) for axis in index_map.windows]
+    weights = lax.squeeze(lax.transpose(weights, spare + order), range(len(spare)))
     for axis, rule in reversed(index_map.windows.items()):
-        position, tap = order.index(CellAxis(axis, False)), order.index(CellAxis(axis, True))
-        shape = list(weights.shape)
-        shape[position], shape[tap] = rule.positions, rule.taps
-        own = position - (position > tap)
-        one_axis = IndexMap.build(len(shape) - 1, {own: rule}, [own], tap)
-        weights = transpose(jnp.broadcast_to(weights, shape), index_map=one_axis)
-        del order[tap]
+        one_axis = IndexMap.build(weights.ndim, {axis: rule}, [axis], axis + 1)
+        cells = jnp.broadcast_to(jnp.expand_dims(weights, axis), one_axis.cell_shape(weights.shape))
+        weights = transpose(cells, index_map=one_axis)
     return weights
 
 
