@@ -16,21 +16,15 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxpad import _dtypes, _routes
+from jaxpad import _dtypes, _limits, _routes
 from jaxpad._boundary import Mode
-from jaxpad._index_map import IndexMap, Nearest, Shape, TooLargeError, Window, static_size
+from jaxpad._index_map import IndexMap, Shape, TooLargeError
 
 Integers = SupportsIndex | Sequence[SupportsIndex] | np.ndarray
 Widths = Integers | Sequence[Integers]
 Modes = str | Sequence[str]
 Pair = tuple[Any, Any]
 
-# Windows that stride over more padding than this, and over far more than the data, would take time
-# out of all proportion to it.
-_MAX_SPARSE_SPAN = 2**20
-_MAX_SPARSENESS = 256
-# Leaves room in 64 bits to multiply by an element's width, or to add a few such numbers.
-_MAX_NUMBER = 2**58
 # As in NumPy.
 _MAX_AXES = 64
 
@@ -202,7 +196,7 @@ class Checker:
             shape = (index_map.image_shape if transposed else index_map.cell_shape)(x.shape)
         except TooLargeError as error:
             raise self.error(error.complaint) from None
-        if _is_out_of_reach(index_map, shape if transposed else x.shape):
+        if _limits.is_out_of_reach(index_map, shape if transposed else x.shape):
             numbers = "; ".join(f"axis {axis} has {rules[axis]}" for axis in index_map.spatial)
             raise self.error(f"the numbers are too large for the data: {numbers}")
         if transposed:
@@ -248,24 +242,3 @@ def _mend_for_integer(name: str, value: Any) -> str:
     if name == "axes":
         return "name the spatial axes, such as (2, 3) for NCHW or (1, 2) for NHWC"
     return "pass an int, or a tuple of them"
-
-
-def _is_out_of_reach(index_map: IndexMap, image_shape: Shape) -> bool:
-    """True if an index could overflow, or the work would be out of proportion to the data."""
-    spans, data, between = 1, 1, list(image_shape)
-    for axis, rule in index_map.spatial.items():
-        cells = rule.taps * rule.positions
-        span = rule.coordinates.stop - rule.coordinates.start if isinstance(rule, Window) else 1
-        spans, data = spans * max(span, 1), data * max(rule.size + cells, 1)
-        between[axis] = max(rule.size, cells, span)  # while "xla" works axis by axis
-        if _largest_product(rule) >= _MAX_NUMBER:
-            return True
-    is_sparse = spans > max(_MAX_SPARSE_SPAN, _MAX_SPARSENESS * data)
-    return is_sparse or static_size(between) >= _MAX_NUMBER
-
-
-def _largest_product(rule: Window | Nearest) -> int:
-    if isinstance(rule, Nearest):
-        return max(rule.positions * rule.numerator, (rule.size + 2) * rule.denominator)
-    tap_step = rule.stride // math.gcd(rule.stride, rule.dilation)
-    return tap_step * max(tap_step, rule.dilation) if rule.stride % rule.dilation else rule.stride

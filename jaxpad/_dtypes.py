@@ -1,5 +1,8 @@
 """What jaxpad needs to know of a dtype."""
 
+import cmath
+import functools
+import warnings
 from typing import Any
 
 import jax
@@ -55,3 +58,32 @@ def promote(a: DType, b: DType) -> DType:
 def demote(x: jax.Array, dtype: DType) -> jax.Array:
     """The transpose of a promotion from `dtype`."""
     return (x if is_complex(dtype) else x.real).astype(dtype)
+
+
+@functools.lru_cache(maxsize=256)
+def scalar(value: Any, _text: str, dtype: DType) -> np.ndarray | None:
+    """A number in `dtype`, or None if that cannot hold it. A float may be rounded.
+
+    `_text` is the number's repr, by which the cache tells 0.0 from -0.0.
+    """
+    if not is_complex(dtype):
+        if value.imag:
+            return None
+        value = value.real
+    try:
+        if not (is_float(dtype) or is_complex(dtype)):
+            result = np.array(int(value)).astype(dtype)
+            return result if result.item() == value else None
+        with warnings.catch_warnings(action="ignore"):
+            # Through a double, a long integer would be rounded twice.
+            is_exact = isinstance(value, complex) or (isinstance(value, int) and abs(value) < 2**63)
+            result = np.array(value if is_exact else float(value)).astype(dtype)
+    except (OverflowError, ValueError):
+        return None
+    held = result.item()
+    if not cmath.isfinite(value):
+        is_alike = not cmath.isfinite(held) and cmath.isnan(held) == cmath.isnan(value)
+        return result if is_alike else None
+    # The narrowest formats have no infinity, and saturate.
+    saturates = is_sub_byte(dtype) and abs(value) > float(jnp.finfo(dtype).max)
+    return result if cmath.isfinite(held) and not saturates else None

@@ -1,9 +1,6 @@
 """`constant_values`: checks it against the array's dtype, and applies fills that differ by side."""
 
-import cmath
-import functools
 import numbers
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -73,38 +70,10 @@ def _cast(check: Checker, value: Any, dtype: _dtypes.DType) -> np.ndarray:
         value = value.item()
     if not isinstance(value, numbers.Number):
         raise check.error(f"constant_values must hold numbers, got {value!r}", TypeError)
-    # The text tells apart what compares equal, such as 0.0 and -0.0.
-    result = _cast_number(value, repr(value), dtype)
+    result = _dtypes.scalar(value, repr(value), dtype)
     if result is None:
         raise check.error(f"constant_values={value!r} does not fit in the array's dtype, {dtype}")
     return result
-
-
-@functools.lru_cache(maxsize=256)
-def _cast_number(value: Any, _text: str, dtype: _dtypes.DType) -> np.ndarray | None:
-    """None if the dtype cannot hold the number. A float may be rounded."""
-    if not _dtypes.is_complex(dtype):
-        if value.imag:
-            return None
-        value = value.real
-    try:
-        if not (_dtypes.is_float(dtype) or _dtypes.is_complex(dtype)):
-            result = np.array(int(value)).astype(dtype)
-            return result if result.item() == value else None
-        with warnings.catch_warnings(action="ignore"):
-            # Through a double, a long integer would be rounded twice.
-            is_exact = isinstance(value, complex) or (isinstance(value, int) and abs(value) < 2**63)
-            result = np.array(value if is_exact else float(value)).astype(dtype)
-    except (OverflowError, ValueError):
-        return None
-    held = result.item()
-    if not cmath.isfinite(value):
-        return (
-            result if not cmath.isfinite(held) and cmath.isnan(held) == cmath.isnan(value) else None
-        )
-    # The narrowest formats have no infinity, and saturate.
-    saturates = _dtypes.is_sub_byte(dtype) and abs(value) > float(jnp.finfo(dtype).max)
-    return result if cmath.isfinite(held) and not saturates else None
 
 
 def gather(

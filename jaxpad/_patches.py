@@ -1,18 +1,18 @@
 """Unfold (im2col) and fold (col2im)."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxpad import _blend, _dtypes, _fill, _primitives, _sharding
-from jaxpad._arguments import Checker, Integers, Modes, Pair, Widths
-from jaxpad._index_map import IndexMap, Window
+from jaxpad import _blend, _dtypes, _fill, _primitives, _sharding, _sliding
+from jaxpad._arguments import Checker, Integers, Modes, Widths
+from jaxpad._index_map import IndexMap
 from jaxpad._routes import Implementation, Preference
+from jaxpad._sliding import Sliding
 
 _UNFOLD = Checker("unfold")
 _FOLD = Checker("fold")
@@ -57,7 +57,7 @@ def unfold(
     """
     check = _UNFOLD
     x = check.array("x", x)
-    sliding = _freeze(check, axes, strides, padding, dilation, mode, window_axis)
+    sliding = _sliding.freeze(check, axes, strides, padding, dilation, mode, window_axis)
     window_shape = check.integers("window_shape", window_shape)
     fills = _fill.normalise(check, constant_values, x.dtype, sliding.modes)
     return _unfold(x, fills, window_shape, sliding, check.preference(implementation, x))
@@ -107,56 +107,22 @@ def fold(
         weights = check.array(
             "weights", jnp.asarray(weights) if isinstance(weights, (list, tuple)) else weights
         )
-    sliding = _freeze(check, axes, strides, padding, dilation, mode, window_axis)
+    sliding = _sliding.freeze(check, axes, strides, padding, dilation, mode, window_axis)
     mean = check.choice("reduce", reduce, ("sum", "mean")) == "mean"
     wish = check.preference(implementation, patches)
     return _fold(patches, weights, check.integers("shape", shape), sliding, mean, wish)
 
 
-class _Sliding(NamedTuple):
-    """The arguments that `unfold` and `fold` share."""
-
-    axes: Any
-    strides: Any
-    padding: Any
-    dilation: Any
-    modes: Any
-    window_axis: Any
-
-
-def _freeze(
-    check: Checker,
-    axes: Any,
-    strides: Any,
-    padding: Any,
-    dilation: Any,
-    mode: Any,
-    window_axis: Any,
-) -> _Sliding:
-    return _Sliding(
-        check.integers("axes", axes),
-        check.integers("strides", strides),
-        check.choice("padding", padding, ("VALID", "SAME", "SAME_LOWER", "COVER"))
-        if isinstance(padding, str)
-        else check.integers("padding", padding),
-        check.integers("dilation", dilation),
-        check.modes(mode),
-        check.integers("window_axis", window_axis),
-    )
-
-
 @functools.partial(jax.jit, static_argnums=(2, 3, 4), inline=True)
-def _unfold(x: Array, fills: Any, window_shape: Any, sliding: _Sliding, wish: Preference) -> Array:
+def _unfold(x: Array, fills: Any, window_shape: Any, sliding: Sliding, wish: Preference) -> Array:
     check = _UNFOLD
     axes = check.axes(sliding.axes, x.ndim)
     taps_at = check.axis("window_axis", sliding.window_axis, x.ndim + 1)
     sizes = [check.size(x.shape, axis) for axis in axes]
-    rules = _rules(
-        check, axes, sizes, check.at_least("window_shape", window_shape, axes, 1), sliding
-    )
-    return _fill.gather(
-        check, x, fills, axes, check.index_map(x, x.ndim, rules, axes, taps_at), wish
-    )
+    window_shape = check.at_least("window_shape", window_shape, axes, 1)
+    rules = _sliding.rules(check, axes, sizes, window_shape, sliding)
+    index_map = check.index_map(x, x.ndim, rules, axes, taps_at)
+    return _fill.gather(check, x, fills, axes, index_map, wish)
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3, 4, 5), inline=True)
@@ -164,7 +130,7 @@ def _fold(
     patches: Array,
     weights: Array | None,
     shape: Any,
-    sliding: _Sliding,
+    sliding: Sliding,
     mean: bool,
     wish: Preference,
 ) -> Array:
@@ -180,7 +146,8 @@ def _fold(
     taps_at = check.axis("window_axis", sliding.window_axis, ndim + 1)
     window_shape = tuple(check.size(patches.shape, taps_at + i) for i in range(count))
     check.at_least("the window's size in patches", window_shape, axes, 1)
-    rules = _rules(check, axes, check.at_least("shape", shape, axes, 0), window_shape, sliding)
+    sizes = check.at_least("shape", shape, axes, 0)
+    rules = _sliding.rules(check, axes, sizes, window_shape, sliding)
     index_map = check.index_map(patches, ndim, rules, axes, taps_at, transposed=True)
     for axis, rule in rules.items():
         found = check.size(patches.shape, index_map.position_axis(axis))
@@ -201,58 +168,6 @@ def _fold(
         range(taps_at, taps_at + count),
     )
     return _blend.blend(patches, weights, index_map, wish, mean=mean, dtype=dtype)
-
-
-def _rules(
-    check: Checker,
-    axes: Sequence[int],
-    sizes: Sequence[int],
-    window_shape: Sequence[int],
-    sliding: _Sliding,
-) -> dict[int, Window]:
-    rules = {}
-    for axis, size, taps, stride, dilation, padding, mode in zip(
-        axes,
-        sizes,
-        window_shape,
-        check.at_least("strides", sliding.strides, axes, 1),
-        check.at_least("dilation", sliding.dilation, axes, 1),
-        _padding_per_axis(check, sliding.padding, axes),
-        check.per_axis("mode", sliding.modes, axes),
-        strict=True,
-    ):
-        extent = (taps - 1) * dilation + 1
-        lo, hi = _widths(padding, size, extent, stride)
-        if extent > lo + size + hi:
-            raise check.error(
-                f"a window of {taps} with dilation {dilation} spans {extent} elements, but axis "
-                f"{axis} has {lo + size + hi}: size {size} with padding ({lo}, {hi}). Check that "
-                "axes fits the layout, or pad more."
-            )
-        positions = (lo + size + hi - extent) // stride + 1
-        rules[axis] = Window(size, positions, taps, stride, dilation, lo, mode)
-    return rules
-
-
-def _padding_per_axis(check: Checker, padding: Any, axes: Sequence[int]) -> Sequence[str | Pair]:
-    if isinstance(padding, str):
-        return [padding] * len(axes)
-    if isinstance(padding, tuple) and len(axes) > 1:
-        # As in Flax, bare numbers are one width per axis.
-        padding = tuple(item if isinstance(item, tuple) else (item, item) for item in padding)
-    return check.pairs("padding", padding, axes)
-
-
-def _widths(padding: str | Pair, size: int, extent: int, stride: int) -> Pair:
-    if not isinstance(padding, str):
-        return padding
-    if padding == "VALID":
-        return 0, 0
-    if padding == "COVER":
-        return 0, max(extent - size, (extent - size) % stride)
-    total = max((size - 1) // stride * stride + extent - size, 0)
-    lo = total // 2 if padding == "SAME" else total - total // 2
-    return lo, total - lo
 
 
 def _check_covered(index_map: IndexMap) -> None:
