@@ -73,19 +73,21 @@ class Checker:
                 [item if type(item) is int else self.integers(name, item) for item in value]
             )
         if isinstance(value, (np.ndarray, Array)):
-            self.few(name, value)
-        if isinstance(value, jax.core.Tracer):
-            raise self.error(
-                f"{name} must be static, got a traced value; pass Python ints, and list the "
-                "argument in jax.jit's static_argnames",
-                TypeError,
-            )
-        if isinstance(value, (np.ndarray, Array)):
-            return self.integers(name, value.tolist())
+            return self.integers(name, self._on_host(name, value).tolist())
         if isinstance(value, SupportsIndex) and not isinstance(value, (bool, np.bool_)):
             return operator.index(value)
         mend = _mend_for_integer(name, value)
         raise self.error(f"{name} must hold integers, got {value!r}; {mend}", TypeError)
+
+    def _on_host(self, name: str, array: np.ndarray | Array) -> np.ndarray:
+        self.few(name, array)
+        if isinstance(array, jax.core.Tracer):
+            raise self.error(
+                f"{name} must be static, got a traced value; pass Python numbers, and list the "
+                "argument in jax.jit's static_argnames",
+                TypeError,
+            )
+        return jax.device_get(array)
 
     def few(self, name: str, array: Any) -> None:
         """Refuses data in place of an argument, before it is taken apart element by element."""
@@ -110,11 +112,12 @@ class Checker:
             ValueError if isinstance(mode, str) else TypeError,
         )
 
-    def choice(self, name: str, value: Any, choices: tuple[str, ...]) -> str:
+    def choice(self, name: str, value: Any, choices: tuple[str, ...], mend: str = "") -> str:
         for choice in choices:
             if isinstance(value, str) and value.lower() == choice.lower():
                 return choice
-        raise self.error(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+        listed = ", ".join(map(repr, choices))
+        raise self.error(f"{name} must be one of {listed}, got {value!r}{mend and '; '}{mend}")
 
     # Second stage
 
@@ -155,15 +158,9 @@ class Checker:
             rows = (rows,)
         if len(rows) in (1, len(axes)) and all(_is_flat(row, (1, 2)) for row in rows):
             return tuple((row[0], row[-1]) for row in rows) * (len(axes) if len(rows) == 1 else 1)
-        flat = isinstance(value, tuple) and len(value) > 2 and _is_flat(value, (len(value),))
         raise self.error(
             f"{name} must be one value, one (lo, hi) pair, or a pair for each of the axes "
-            f"{tuple(axes)}, got {value}. "
-            + (
-                "For PyTorch's flat list, which starts at the last axis, use jaxpad.compat.torch."
-                if flat
-                else "To pad only some axes, name them in axes=."
-            )
+            f"{tuple(axes)}, got {_outline(value)}. {_mend_for_pairs(name, value)}"
         )
 
     def size(self, shape: Shape, axis: int) -> int:
@@ -232,6 +229,22 @@ def _is_flat(value: Any, lengths: tuple[int, ...]) -> bool:
     )
 
 
+def _outline(value: Any) -> str:
+    """Nested tuples, with `v` for each fill, which is a tracer by the time that it is counted."""
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_outline, value))})"
+    return str(value) if isinstance(value, int) else "v"
+
+
+def _mend_for_pairs(name: str, value: Any) -> str:
+    is_flat_list = len(value) > 2 and _is_flat(value, (len(value),))
+    if is_flat_list and name == "constant_values":
+        return "For a fill per channel, map the call over the channels with jax.vmap."
+    if is_flat_list and name == "pad_width":
+        return "For PyTorch's flat list, which starts at the last axis, use jaxpad.compat.torch."
+    return "To pad only some axes, name them in axes=."
+
+
 def _mend_for_integer(name: str, value: Any) -> str:
     if isinstance(value, (float, np.floating)):
         if value.is_integer():
@@ -239,6 +252,10 @@ def _mend_for_integer(name: str, value: Any) -> str:
         return "use jaxpad.resize_nearest for a fraction" if name == "factor" else "round it"
     if isinstance(value, str) and value.lower() in _MODES:
         return f"write mode={value!r}"
+    if isinstance(value, dict):
+        return "list the values in order, and name their axes in axes="
+    if name.endswith("_axis"):
+        return "pass one axis"
     if name == "axes":
         return "name the spatial axes, such as (2, 3) for NCHW or (1, 2) for NHWC"
     return "pass an int, or a tuple of them"

@@ -50,7 +50,7 @@ def pad(
     """
     check = _PAD
     if reflect_type != "even":
-        raise check.error(f"reflect_type={reflect_type!r} computes new values; use jnp.pad for it")
+        check.choice("reflect_type", reflect_type, ("even",), "use jnp.pad for 'odd'")
     x = check.array("x", x)
     widths, modes, axes = freeze(check, pad_width, mode, axes)
     fills = _fill.normalise(check, constant_values, x.dtype, modes)

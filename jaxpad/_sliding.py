@@ -6,6 +6,12 @@ from typing import Any, NamedTuple
 from jaxpad._arguments import Checker, Pair
 from jaxpad._index_map import Window
 
+_NAMED_PADDINGS = ("VALID", "SAME", "SAME_LOWER", "COVER")
+_FLAX_MEND = (
+    'for Flax\'s "REFLECT" or "CIRCULAR" pass padding="SAME" and that name as mode=, and for '
+    '"CAUSAL" a (lo, 0) pair'
+)
+
 
 class Sliding(NamedTuple):
     """The arguments in hashable form, not yet checked against a shape."""
@@ -30,7 +36,7 @@ def freeze(
     return Sliding(
         check.integers("axes", axes),
         check.integers("strides", strides),
-        check.choice("padding", padding, ("VALID", "SAME", "SAME_LOWER", "COVER"))
+        check.choice("padding", padding, _NAMED_PADDINGS, _FLAX_MEND)
         if isinstance(padding, str)
         else check.integers("padding", padding),
         check.integers("dilation", dilation),
@@ -74,6 +80,11 @@ def _padding_per_axis(check: Checker, padding: Any, axes: Sequence[int]) -> Sequ
     if isinstance(padding, str):
         return [padding] * len(axes)
     if isinstance(padding, tuple) and len(axes) > 1:
+        if len(padding) not in (1, len(axes)):
+            raise check.error(
+                "padding must be one value, or a width or a (lo, hi) pair for each of the axes "
+                f"{tuple(axes)}, got {padding}"
+            )
         # As in Flax, bare numbers are one width per axis.
         padding = tuple(item if isinstance(item, tuple) else (item, item) for item in padding)
     return check.pairs("padding", padding, axes)
