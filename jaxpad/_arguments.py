@@ -151,6 +151,21 @@ class Checker:
                 raise self.error(f"{name} must be at least {least}, got {item} for axis {axis}")
         return values
 
+    def factors(self, factor: Any, axes: Sequence[int]) -> dict[int, int]:
+        """The factor of each axis that has one above 1."""
+        factors = zip(axes, self.at_least("factor", factor, axes, 1), strict=True)
+        return {axis: f for axis, f in factors if f > 1}
+
+    def blocks(self, shape: Shape, axis: int, factor: int, advice: str = "") -> int:
+        """How many blocks of `factor` elements make up an axis."""
+        size = self.size(shape, axis)
+        if size % factor:
+            raise self.error(
+                f"factor {factor} does not divide the size {size} of axis {axis}; pad or crop it "
+                f"first. {advice}".rstrip()
+            )
+        return size // factor
+
     def pairs(self, name: str, value: Any, axes: Sequence[int]) -> tuple[Pair, ...]:
         """A (lo, hi) for each axis, from any of the spellings that `jnp.pad` takes."""
         rows = value if isinstance(value, tuple) else (value,)

@@ -106,30 +106,23 @@ def _freeze(
     return x, check.integers("factor", factor), check.integers("axes", axes), wish
 
 
-def _factors(check: Checker, x: Array, factor: Any, axes: Any) -> list[tuple[int, int, int]]:
-    """Each axis that has a factor above 1, with its size and that factor."""
-    axes = check.axes(axes, x.ndim)
-    factors = zip(axes, check.at_least("factor", factor, axes, 1), strict=True)
-    return [(axis, check.size(x.shape, axis), f) for axis, f in factors if f > 1]
+def _repeat(size: int, factor: int) -> Nearest:
+    return Nearest(size, size * factor, 1, 0, factor)
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2, 3), inline=True)
 def _upsample(x: Array, factor: Any, axes: Any, wish: Preference) -> Array:
     check = _UPSAMPLE
-    rules = {axis: Nearest(n, n * f, 1, 0, f) for axis, n, f in _factors(check, x, factor, axes)}
+    factors = check.factors(factor, check.axes(axes, x.ndim))
+    rules = {axis: _repeat(check.size(x.shape, axis), f) for axis, f in factors.items()}
     return _primitives.gather(x, None, check.index_map(x, x.ndim, rules), wish)
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2, 3), inline=True)
 def _upsample_transpose(g: Array, factor: Any, axes: Any, wish: Preference) -> Array:
     check = _UPSAMPLE_TRANSPOSE
-    rules = {}
-    for axis, size, f in _factors(check, g, factor, axes):
-        if size % f:
-            raise check.error(
-                f"factor {f} does not divide the size {size} of axis {axis}; pad or crop it first"
-            )
-        rules[axis] = Nearest(size // f, size, 1, 0, f)
+    factors = check.factors(factor, check.axes(axes, g.ndim))
+    rules = {axis: _repeat(check.blocks(g.shape, axis, f), f) for axis, f in factors.items()}
     return _primitives.gather_transpose(g, check.index_map(g, g.ndim, rules, transposed=True), wish)
 
 

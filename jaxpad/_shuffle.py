@@ -102,8 +102,11 @@ def _blocks(
         raise check.error(
             f"channel_axis {channel_axis} is also among the spatial axes {axes}. {_LAYOUTS}"
         )
-    factors = check.at_least("factor", factor, axes, 1)
-    return {axis: f for axis, f in zip(axes, factors, strict=True) if f > 1}, channel_axis
+    return check.factors(factor, axes), channel_axis
+
+
+def _tiling(blocks: int, factor: int) -> Window:
+    return Window(blocks * factor, blocks, taps=factor, stride=factor)
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2, 3, 4, 5), inline=True)
@@ -112,15 +115,9 @@ def _unshuffle(
 ) -> Array:
     check = _UNSHUFFLE
     factors, channel_axis = _blocks(check, x, factor, axes, channel_axis)
-    rules = {}
-    for axis, f in factors.items():
-        size = check.size(x.shape, axis)
-        if size % f:
-            raise check.error(
-                f"factor {f} does not divide the size {size} of axis {axis}; pad or crop it first. "
-                f"{_LAYOUTS}"
-            )
-        rules[axis] = Window(size, size // f, taps=f, stride=f)
+    rules = {
+        axis: _tiling(check.blocks(x.shape, axis, f, _LAYOUTS), f) for axis, f in factors.items()
+    }
     index_map = check.index_map(x, x.ndim, rules, tuple(rules), channel_axis + channel_major)
     part = _sharding.partitions(jax.typeof(x))[channel_axis]
     if factors and not channel_major:
@@ -149,10 +146,7 @@ def _shuffle(
         x = _sharding.reshard(x, {channel_axis: None})  # a block's channels lie on several shards
     split = (channels, *block) if channel_major else (*block, channels)
     cells = x.reshape((*x.shape[:channel_axis], *split, *x.shape[channel_axis + 1 :]))
-    rules = {}
-    for axis, f in factors.items():
-        size = check.size(x.shape, axis)
-        rules[axis] = Window(size * f, size, taps=f, stride=f)
+    rules = {axis: _tiling(check.size(x.shape, axis), f) for axis, f in factors.items()}
     taps_at = channel_axis + channel_major
     index_map = check.index_map(cells, x.ndim, rules, tuple(rules), taps_at, transposed=True)
     image = _primitives.gather_transpose(cells, index_map, wish)
