@@ -6,6 +6,7 @@ hashable. The second is jitted, so it checks them against the array's shape once
 
 import dataclasses
 import math
+import numbers
 import operator
 from collections.abc import Sequence
 from typing import Any, SupportsIndex
@@ -66,8 +67,8 @@ class Checker:
         """An int, or nested tuples of ints."""
         if type(value) is int:
             return value
-        if type(value) is tuple and _is_clean(value):
-            return value
+        if (type(value) is tuple or type(value) is list) and _is_clean(value):
+            return tuple(value)
         if isinstance(value, (tuple, list, range)):
             return tuple(
                 [item if type(item) is int else self.integers(name, item) for item in value]
@@ -78,6 +79,21 @@ class Checker:
             return operator.index(value)
         mend = _mend_for_integer(name, value)
         raise self.error(f"{name} must hold integers, got {value!r}; {mend}", TypeError)
+
+    def scales(self, name: str, value: Any) -> Any:
+        """A positive number, or nested tuples of them. A float keeps its precision."""
+        if type(value) not in (int, float):
+            if isinstance(value, (tuple, list)):
+                return tuple([self.scales(name, item) for item in value])
+            if isinstance(value, (np.ndarray, Array)):
+                value = self._on_host(name, value)
+                return self.scales(name, list(value) if value.ndim else value[()])
+            is_float = isinstance(value, np.generic) and _dtypes.is_float(value.dtype)
+            if isinstance(value, bool) or not (is_float or isinstance(value, numbers.Real)):
+                raise self.error(f"{name} must hold numbers, got {value!r}", TypeError)
+        if not 0 < value < math.inf:
+            raise self.error(f"{name} must be positive and finite, got {value}")
+        return value
 
     def _on_host(self, name: str, array: np.ndarray | Array) -> np.ndarray:
         self.few(name, array)
@@ -226,7 +242,7 @@ class Checker:
                     )
 
 
-def _is_clean(values: tuple[Any, ...]) -> bool:
+def _is_clean(values: Sequence[Any]) -> bool:
     """True for ints and pairs of ints. Most calls pass those, and an eager one feels a copy."""
     for item in values:
         if type(item) is int:

@@ -9,7 +9,6 @@ from fractions import Fraction
 from typing import Any
 
 import jax
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -93,7 +92,7 @@ def resize_nearest(
         check.integers("shape", shape),
         check.integers("axes", axes),
         check.choice("rule", rule, ("center", "floor")) == "center",
-        None if scale is None else _scales(scale),
+        None if scale is None else _fractions(check.scales("scale", scale)),
         check.preference(implementation, x),
     )
 
@@ -126,25 +125,12 @@ def _upsample_transpose(g: Array, factor: Any, axes: Any, wish: Preference) -> A
     return _primitives.gather_transpose(g, check.index_map(g, g.ndim, rules, transposed=True), wish)
 
 
-def _scales(scale: Any) -> Any:
-    """A Fraction, or a tuple of them."""
-    if isinstance(scale, jax.core.Tracer):
-        raise _RESIZE.error("scale must be static, got a traced value; pass a number", TypeError)
-    if isinstance(scale, (np.ndarray, Array)):
-        scale = np.asarray(scale)[()]
-    if isinstance(scale, (tuple, list, np.ndarray)):
-        return tuple(map(_scales, scale))
-    if isinstance(scale, bool) or not isinstance(
-        scale, (int, float, Fraction, np.integer, np.floating)
-    ):
-        raise _RESIZE.error(f"scale must hold numbers, got {scale!r}", TypeError)
-    return _simplest_fraction(scale)
+def _fractions(scale: Any) -> Any:
+    return tuple(map(_fractions, scale)) if isinstance(scale, tuple) else _simplest_fraction(scale)
 
 
 @functools.lru_cache(maxsize=256, typed=True)
 def _simplest_fraction(scale: Any) -> Fraction:
-    if not 0 < scale < math.inf:
-        raise _RESIZE.error(f"scale must be positive and finite, got {scale}")
     if isinstance(scale, numbers.Rational):
         return Fraction(int(scale.numerator), int(scale.denominator))
     # 1.7 means 17/10 and 1 / 3 means a third, although neither float is.

@@ -122,6 +122,7 @@ def test_shuffles_put_the_channel_before_the_block_in_both_layouts():
         ({"scale_factor": [1.7], "recompute_scale_factor": True}, [0, 0, 1, 2, 2, 3]),
         ({"scale_factor": 2.0}, [0, 0, 1, 1, 2, 2, 3, 3]),
         ({"scale_factor": np.float32(0.5)}, [0, 2]),
+        ({"scale_factor": [jnp.bfloat16(0.5)]}, [0, 2]),
     ],
 )
 def test_interpolate_reads_by_size_or_by_scale(options, expected):
@@ -129,6 +130,11 @@ def test_interpolate_reads_by_size_or_by_scale(options, expected):
     if "mode" not in options:
         last = paddle.interpolate(ramp(1, 4, 1), data_format="NWC", **options)
         assert_array_equal(last[0, :, 0], expected)
+
+
+@pytest.mark.parametrize("scale", [np.float32(0.7), [np.float32(0.7)]], ids=repr)
+def test_a_size_is_scaled_in_double_precision(scale):
+    assert torch.interpolate(ramp(1, 1, 10), scale_factor=scale).shape == (1, 1, 6)
 
 
 def test_only_paddle_copies_when_the_scale_keeps_the_shape():
@@ -166,7 +172,8 @@ COLUMNS = np.zeros((1, 4, 9), np.float32)
     [
         (lambda: torch.pad([1.0], (1, 1)), TypeError, "must be an array, got list"),
         (lambda: torch.pad(IMAGE, 1), TypeError, "pad must be a list"),
-        (lambda: torch.pad(IMAGE, (1.0, 1)), TypeError, "pad must be a list of static ints"),
+        (lambda: torch.pad(IMAGE, (1.0, 1)), TypeError, "pad must hold integers, got 1.0; write 1"),
+        (lambda: torch.pad(IMAGE, [(1, 1)] * 2), TypeError, "pad must be a list of ints"),
         (lambda: torch.pad(IMAGE, (1, 2, 3)), ValueError, r"two widths .* got \(1, 2, 3\)"),
         (lambda: torch.pad(IMAGE, (1,) * 10), ValueError, "at most 4"),
         (lambda: torch.pad(IMAGE, (1, 1), "edge"), ValueError, "'replicate'.* got 'edge'"),
@@ -194,7 +201,8 @@ COLUMNS = np.zeros((1, 4, 9), np.float32)
         (lambda: torch.interpolate(IMAGE, scale_factor=0.1), ValueError, r"got \(0, 0\)"),
         (lambda: torch.interpolate(IMAGE, scale_factor=np.nan), ValueError, "positive and finite"),
         (lambda: torch.interpolate(IMAGE, scale_factor=(2,)), ValueError, "list of 2"),
-        (lambda: torch.interpolate(IMAGE, scale_factor="2"), TypeError, "static numbers"),
+        (lambda: torch.interpolate(IMAGE, scale_factor="2"), TypeError, "must hold numbers"),
+        (lambda: torch.interpolate(IMAGE, 8 / 2), TypeError, "size .* divide with //"),
         (lambda: jax.jit(torch.interpolate)(IMAGE, None, 2.0), TypeError, "must be static"),
     ],
 )

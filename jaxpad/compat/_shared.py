@@ -1,20 +1,16 @@
-"""The translation that PyTorch and Paddle have in common.
-
-Each function takes the name of the port that calls it, with which its errors begin.
-"""
+"""The translation that PyTorch and Paddle have in common."""
 
 import functools
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 import jaxpad
+from jaxpad._arguments import Checker
 
 Size = int | Sequence[int]
 Scale = float | Sequence[float]
@@ -31,46 +27,36 @@ _ALTERNATIVES = {
 }
 
 
-def rank(port: str, x: Any, least: int, most: float = math.inf) -> int:
+def rank(check: Checker, x: Any, least: int, most: float = math.inf) -> int:
     if not hasattr(x, "ndim"):
-        raise TypeError(f"{port}: the input must be an array, got {type(x).__name__}")
+        raise check.error(f"the input must be an array, got {type(x).__name__}", TypeError)
     if not least <= x.ndim <= most:
         wanted = {least: "", math.inf: " or more"}.get(most, f" to {most}")
-        raise ValueError(f"{port}: the input must have {least}{wanted} axes, got shape {x.shape}")
+        raise check.error(f"the input must have {least}{wanted} axes, got shape {x.shape}")
     return x.ndim
 
 
-def _listed(port: str, name: str, value: Any) -> Any:
-    if isinstance(value, jax.core.Tracer):
-        raise TypeError(f"{port}: {name} must be static, got a traced value")
-    return value.tolist() if hasattr(value, "tolist") else value
-
-
-def integers(port: str, name: str, value: Any, *lengths: int) -> tuple[int, ...]:
-    """A list of one of `lengths`, or of any length if none is given. One int fills the first."""
-    if type(value) is int and lengths:
-        return (value,) * lengths[0]
-    listed = value if isinstance(value, (tuple, list)) else _listed(port, name, value)
-    try:
-        if lengths and isinstance(listed, int):
-            return (listed,) * lengths[0]
-        values = tuple(map(operator.index, listed))
-    except TypeError:
-        raise TypeError(f"{port}: {name} must be a list of static ints, got {value!r}") from None
-    if lengths and len(values) not in lengths:
+def integers(check: Checker, name: str, value: Any, *lengths: int) -> tuple[int, ...]:
+    """A list of one of `lengths`. One int fills the first."""
+    values: Any = value if type(value) is int else check.integers(name, value)
+    if type(values) is int:
+        return (values,) * lengths[0]
+    if len(values) not in lengths or tuple in map(type, values):
         wanted = " or ".join(map(str, lengths))
-        raise ValueError(f"{port}: {name} must be an int or a list of {wanted}, got {value!r}")
+        raise check.error(f"{name} must be an int or a list of {wanted}, got {value!r}")
     return values
 
 
-def pad_pairs(port: str, pad: Any, mode: str, ndim: int) -> tuple[Pair, ...]:
+def pad_pairs(check: Checker, pad: Any, mode: str, ndim: int) -> tuple[Pair, ...]:
     """The `(lo, hi)` pairs of a flat list, in the list's own order."""
     if mode not in _PAD_MODES:
-        raise ValueError(f"{port}: mode must be one of {_PAD_MODES}, got {mode!r}")
-    flat = integers(port, "pad", pad)
+        raise check.error(f"mode must be one of {_PAD_MODES}, got {mode!r}")
+    flat = check.integers("pad", pad)
+    if type(flat) is int or tuple in map(type, flat):
+        raise check.error(f"pad must be a list of ints, two for each axis, got {pad!r}", TypeError)
     if len(flat) % 2 or len(flat) > 2 * ndim:
-        raise ValueError(
-            f"{port}: pad must hold two widths for each padded axis, of which there are at most "
+        raise check.error(
+            "pad must hold two widths for each padded axis, of which there are at most "
             f"{ndim}, got {flat}"
         )
     return tuple(zip(flat[::2], flat[1::2], strict=True))
@@ -87,21 +73,21 @@ def im2col(x: Array, window: Pair, strides: Pair, padding: Any, dilation: Pair) 
 
 @functools.partial(jax.jit, static_argnums=(0, 2, 3, 4, 5, 6), inline=True)
 def col2im(
-    port: str, x: Array, size: Pair, window: Pair, strides: Pair, padding: Any, dilation: Pair
+    check: Checker, x: Array, size: Pair, window: Pair, strides: Pair, padding: Any, dilation: Pair
 ) -> Array:
     """`(..., C * kh * kw, L)` to `(..., C, H, W)`."""
     sliding = _sliding(strides, padding, dilation)
     if min(size) < 0:
-        raise ValueError(f"{port}: the output's size must not be negative, got {size}")
+        raise check.error(f"the output's size must not be negative, got {size}")
     try:
         plane = jax.eval_shape(lambda: jaxpad.unfold(jnp.zeros(size), window, **sliding))
     except ValueError as error:
-        raise ValueError(f"{port}: an output of size {size} has no such windows: {error}") from None
+        raise check.error(f"an output of size {size} has no such windows: {error}") from None
     *batch, rows, columns = x.shape
     taps, counts = math.prod(window), plane.shape[-2:]
     if rows % taps != 0 or columns != math.prod(counts):
-        raise ValueError(
-            f"{port}: an output of size {size} has {counts[0]} x {counts[1]} windows of {window}, "
+        raise check.error(
+            f"an output of size {size} has {counts[0]} x {counts[1]} windows of {window}, "
             f"so the input's shape must end in (channels * {taps}, {math.prod(counts)}), "
             f"got {x.shape}"
         )
@@ -114,36 +100,44 @@ def _sliding(strides: Pair, padding: Any, dilation: Pair) -> dict[str, Any]:
     return {"strides": strides, "padding": padding, "dilation": dilation, **layout}
 
 
-def nearest_rule(port: str, mode: Any, rules: dict[str, str], smooths: bool) -> str:
+def nearest_rule(check: Checker, mode: str, rules: dict[str, str], smooths: bool) -> str:
     """`smooths` says that an option was set which only the other modes take."""
     if mode in _ALTERNATIVES:
-        raise ValueError(f"{port}: mode {mode!r} computes new values; use {_ALTERNATIVES[mode]}")
+        raise check.error(f"mode {mode!r} computes new values; use {_ALTERNATIVES[mode]}")
     if mode not in rules:
-        raise ValueError(f"{port}: mode must be one of {tuple(rules)}, got {mode!r}")
+        raise check.error(f"mode must be one of {tuple(rules)}, got {mode!r}")
     if smooths:
-        raise ValueError(f"{port}: align_corners and antialias do not apply to mode {mode!r}")
+        raise check.error(f"align_corners and antialias do not apply to mode {mode!r}")
     return rules[mode]
 
 
 def target(
-    port: str, sizes: Sequence[int], size: Any, scale_factor: Any, recompute: bool | None
+    check: Checker, sizes: Sequence[int], size: Any, scale_factor: Any, recompute: bool | None
 ) -> tuple[tuple[int, ...], tuple[float, ...] | None]:
     """The spatial shape after `interpolate`, and the scales from which its indices come."""
     if (size is None) == (scale_factor is None):
-        raise ValueError(
-            f"{port}: give exactly one of size and scale_factor, got {size} and {scale_factor}"
+        raise check.error(
+            f"give exactly one of size and scale_factor, got {size} and {scale_factor}"
         )
     scales = None
     if size is None:
-        scales = _scales(port, scale_factor, len(sizes))
+        scales = check.scales("scale_factor", scale_factor)
+        if type(scales) is not tuple:
+            scales = (float(scales),) * len(sizes)
+        elif len(scales) == len(sizes) and tuple not in map(type, scales):
+            scales = tuple(map(float, scales))
+        else:
+            raise check.error(
+                f"scale_factor must be a number or a list of {len(sizes)}, got {scale_factor}"
+            )
         # Both frameworks round the product as a double, so 90 * 0.7 is 62.
         shape = tuple([int(n * scale) for n, scale in zip(sizes, scales, strict=True)])
     elif recompute:
-        raise ValueError(f"{port}: recompute_scale_factor needs scale_factor, got size={size}")
+        raise check.error(f"recompute_scale_factor needs scale_factor, got size={size}")
     else:
-        shape = integers(port, "size", size, len(sizes))
+        shape = integers(check, "size", size, len(sizes))
     if min(shape) < 1:
-        raise ValueError(f"{port}: the output's sizes must be positive, got {shape} from {sizes}")
+        raise check.error(f"the output's sizes must be positive, got {shape} from {sizes}")
     return shape, None if recompute else scales
 
 
@@ -152,17 +146,3 @@ def resize(x: Array, shape: Size, axes: Size, rule: str, scales: tuple[float, ..
         # The same result under either rule, from a call that has less to work out.
         return jaxpad.upsample_nearest(x, tuple(map(int, scales)), axes=axes)
     return jaxpad.resize_nearest(x, shape, axes=axes, rule=rule, scale=scales)
-
-
-def _scales(port: str, value: Any, count: int) -> tuple[float, ...]:
-    if type(value) not in (int, float, tuple, list):
-        value = _listed(port, "scale_factor", value)
-    scales = tuple(value) if isinstance(value, (tuple, list)) else (value,) * count
-    if len(scales) != count:
-        raise ValueError(f"{port}: scale_factor must be a number or a list of {count}, got {value}")
-    for scale in scales:
-        if not isinstance(scale, (int, float, np.integer, np.floating)):
-            raise TypeError(f"{port}: scale_factor must hold static numbers, got {value!r}")
-        if not 0 < scale < math.inf:
-            raise ValueError(f"{port}: scale_factor must be positive and finite, got {value}")
-    return scales

@@ -11,12 +11,20 @@ from jax import Array
 from jax.typing import ArrayLike
 
 import jaxpad
+from jaxpad._arguments import Checker
 from jaxpad.compat import _shared
 from jaxpad.compat._shared import Scale, Size
 
 __all__ = ["fold", "interpolate", "pad", "pixel_shuffle", "pixel_unshuffle", "unfold"]
 
 _Function = TypeVar("_Function", bound=Callable[..., Array])
+
+_PAD = Checker("compat.paddle.pad")
+_UNFOLD = Checker("compat.paddle.unfold")
+_FOLD = Checker("compat.paddle.fold")
+_PIXEL_SHUFFLE = Checker("compat.paddle.pixel_shuffle")
+_PIXEL_UNSHUFFLE = Checker("compat.paddle.pixel_unshuffle")
+_INTERPOLATE = Checker("compat.paddle.interpolate")
 
 _RULES = {"nearest": "floor"}
 # For each rank, the spatial axes of each data format. The default comes first.
@@ -35,8 +43,8 @@ def _aliases(**names: str) -> Callable[[_Function], _Function]:
         def renaming(*args: Any, **kwargs: Any) -> Array:
             for alias in names.keys() & kwargs.keys():
                 if names[alias] in kwargs:
-                    port = f"{__name__}.{function.__name__}"
-                    raise TypeError(f"{port}: got both {names[alias]} and its alias {alias}")
+                    check = Checker(f"compat.paddle.{function.__name__}")
+                    raise check.error(f"got both {names[alias]} and its alias {alias}", TypeError)
                 kwargs[names[alias]] = kwargs.pop(alias)
             return function(*args, **kwargs)
 
@@ -45,12 +53,12 @@ def _aliases(**names: str) -> Callable[[_Function], _Function]:
     return decorate
 
 
-def _spatial_axes(port: str, x: Array, data_format: str | None) -> tuple[int, ...]:
-    formats = _FORMATS[_shared.rank(port, x, 3, 5)]
+def _spatial_axes(check: Checker, x: Array, data_format: str | None) -> tuple[int, ...]:
+    formats = _FORMATS[_shared.rank(check, x, 3, 5)]
     name = next(iter(formats)) if data_format is None else str(data_format).upper()
     if name not in formats:
-        raise ValueError(
-            f"{port}: data_format must be one of {tuple(formats)} for an input of shape "
+        raise check.error(
+            f"data_format must be one of {tuple(formats)} for an input of shape "
             f"{x.shape}, got {data_format!r}"
         )
     return formats[name]
@@ -71,14 +79,14 @@ def pad(
     In constant mode a list of another length ignores `data_format` and runs from the last axis
     backwards, unless it covers every axis and `pad_from_left_axis` is set.
     """
-    port = "jaxpad.compat.paddle.pad"
-    ndim = _shared.rank(port, x, 0)
-    pairs = _shared.pad_pairs(port, pad, mode, ndim)
+    check = _PAD
+    ndim = _shared.rank(check, x, 0)
+    pairs = _shared.pad_pairs(check, pad, mode, ndim)
     if ndim in _FORMATS and len(pairs) == ndim - 2:
-        axes = _spatial_axes(port, x, data_format)[::-1]
+        axes = _spatial_axes(check, x, data_format)[::-1]
     elif mode != "constant":
-        raise ValueError(
-            f"{port}: mode {mode!r} needs an input of 3 to 5 axes, and two widths for each but "
+        raise check.error(
+            f"mode {mode!r} needs an input of 3 to 5 axes, and two widths for each but "
             f"the batch and the channels, got shape {x.shape} and pad={pad}"
         )
     elif len(pairs) == ndim and pad_from_left_axis:
@@ -97,9 +105,9 @@ def unfold(
     name: str | None = None,
 ) -> Array:
     """`(N, C, H, W)` to `(N, C * kh * kw, L)`. Four paddings are `[top, left, bottom, right]`."""
-    port = "jaxpad.compat.paddle.unfold"
-    _shared.rank(port, x, 4, 4)
-    return _shared.im2col(x, *_windows(port, kernel_sizes, strides, paddings, dilations))
+    check = _UNFOLD
+    _shared.rank(check, x, 4, 4)
+    return _shared.im2col(x, *_windows(check, kernel_sizes, strides, paddings, dilations))
 
 
 @_aliases(
@@ -120,23 +128,23 @@ def fold(
     name: str | None = None,
 ) -> Array:
     """Sums `(N, C * kh * kw, L)` into `(N, C, *output_sizes)`: the transpose of `unfold`."""
-    port = "jaxpad.compat.paddle.fold"
-    _shared.rank(port, x, 3, 3)
-    size = _shared.integers(port, "output_sizes", output_sizes, 2)
+    check = _FOLD
+    _shared.rank(check, x, 3, 3)
+    size = _shared.integers(check, "output_sizes", output_sizes, 2)
     return _shared.col2im(
-        port, x, size, *_windows(port, kernel_sizes, strides, paddings, dilations)
+        check, x, size, *_windows(check, kernel_sizes, strides, paddings, dilations)
     )
 
 
 def _windows(
-    port: str, kernel_sizes: Size, strides: Size, paddings: Size, dilations: Size
+    check: Checker, kernel_sizes: Size, strides: Size, paddings: Size, dilations: Size
 ) -> tuple[Any, ...]:
-    sides = _shared.integers(port, "paddings", paddings, 2, 4)
+    sides = _shared.integers(check, "paddings", paddings, 2, 4)
     return (
-        _shared.integers(port, "kernel_sizes", kernel_sizes, 2),
-        _shared.integers(port, "strides", strides, 2),
+        _shared.integers(check, "kernel_sizes", kernel_sizes, 2),
+        _shared.integers(check, "strides", strides, 2),
         ((sides[0], sides[-2]), (sides[1], sides[-1])),
-        _shared.integers(port, "dilations", dilations, 2),
+        _shared.integers(check, "dilations", dilations, 2),
     )
 
 
@@ -144,7 +152,7 @@ def pixel_shuffle(
     x: Array, upscale_factor: int, data_format: str = "NCHW", name: str | None = None
 ) -> Array:
     """`(N, C * r * r, H, W)` to `(N, C, H * r, W * r)`, or the same in `"NHWC"`."""
-    axes, channel_axis = _image_axes("jaxpad.compat.paddle.pixel_shuffle", x, data_format)
+    axes, channel_axis = _image_axes(_PIXEL_SHUFFLE, x, data_format)
     return jaxpad.pixel_shuffle(x, upscale_factor, axes=axes, channel_axis=channel_axis)
 
 
@@ -152,13 +160,13 @@ def pixel_unshuffle(
     x: Array, downscale_factor: int, data_format: str = "NCHW", name: str | None = None
 ) -> Array:
     """`(N, C, H * r, W * r)` to `(N, C * r * r, H, W)`, or the same in `"NHWC"`."""
-    axes, channel_axis = _image_axes("jaxpad.compat.paddle.pixel_unshuffle", x, data_format)
+    axes, channel_axis = _image_axes(_PIXEL_UNSHUFFLE, x, data_format)
     return jaxpad.pixel_unshuffle(x, downscale_factor, axes=axes, channel_axis=channel_axis)
 
 
-def _image_axes(port: str, x: Array, data_format: str) -> tuple[tuple[int, ...], int]:
-    _shared.rank(port, x, 4, 4)
-    axes = _spatial_axes(port, x, data_format)
+def _image_axes(check: Checker, x: Array, data_format: str) -> tuple[tuple[int, ...], int]:
+    _shared.rank(check, x, 4, 4)
+    axes = _spatial_axes(check, x, data_format)
     return axes, 3 if 1 in axes else 1
 
 
@@ -176,16 +184,16 @@ def interpolate(
     name: str | None = None,
 ) -> Array:
     """Resizes the spatial axes in mode `"nearest"`, on which `align_mode` has no effect."""
-    port = "jaxpad.compat.paddle.interpolate"
+    check = _INTERPOLATE
     if type(align_mode) is not int:
         # Paddle also takes PyTorch's order for the sixth and seventh arguments.
         recompute_scale_factor = bool(align_mode)
         if isinstance(data_format, bool):
             antialias, data_format = data_format, None
-    axes = _spatial_axes(port, x, data_format)
-    rule = _shared.nearest_rule(port, str(mode).lower(), _RULES, align_corners or antialias)
+    axes = _spatial_axes(check, x, data_format)
+    rule = _shared.nearest_rule(check, str(mode).lower(), _RULES, align_corners or antialias)
     sizes = x.shape[axes[0] : axes[-1] + 1]
-    shape, scale = _shared.target(port, sizes, size, scale_factor, recompute_scale_factor)
+    shape, scale = _shared.target(check, sizes, size, scale_factor, recompute_scale_factor)
     if shape == sizes:
         scale = None  # Paddle copies an array whose shape stays, whatever the scale
     return _shared.resize(x, shape, axes, rule, scale)
