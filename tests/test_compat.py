@@ -151,6 +151,11 @@ def test_paddle_takes_pytorchs_names_and_order():
     assert_array_equal(recomputed[0, 0], [0, 0, 1, 2, 2, 3])
 
 
+def test_a_numpy_align_mode_is_not_taken_for_recompute_scale_factor():
+    resized = paddle.interpolate(ramp(1, 1, 4), scale_factor=1.7, align_mode=np.int64(1))
+    assert_array_equal(resized[0, 0], [0, 0, 1, 1, 2, 2])
+
+
 @pytest.mark.parametrize("port", [torch, paddle])
 def test_ports_follow_the_default_implementation_eagerly_and_under_jit(port):
     def program(x):

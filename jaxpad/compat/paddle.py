@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -185,7 +186,7 @@ def interpolate(
 ) -> Array:
     """Resizes the spatial axes in mode `"nearest"`, on which `align_mode` has no effect."""
     check = _INTERPOLATE
-    if type(align_mode) is not int:
+    if not (type(align_mode) is int or isinstance(align_mode, np.integer)):
         # Paddle also takes PyTorch's order for the sixth and seventh arguments.
         recompute_scale_factor = bool(align_mode)
         if isinstance(data_format, bool):
