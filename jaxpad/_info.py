@@ -1,10 +1,10 @@
 """What was built, and what was loaded."""
 
 import dataclasses
-import importlib.metadata
 
 import jax
 
+import jaxpad
 from jaxpad import _native
 
 
@@ -53,5 +53,4 @@ def info() -> Info:
         )
         for platform, backend in _native.BACKENDS.items()
     }
-    version = importlib.metadata.version("jaxpad")
-    return Info(version, jax.__version__, _cpu.instruction_set(), backends)
+    return Info(jaxpad.__version__, jax.__version__, _cpu.instruction_set(), backends)

@@ -17,10 +17,10 @@ def ramp(*shape):
     return jnp.arange(np.prod(shape), dtype=jnp.float32).reshape(shape)
 
 
-def test_ports_import_neither_framework():
+def test_the_ports_come_with_jaxpad_and_import_neither_framework():
     program = (
         "import sys; sys.modules.update(torch=None, paddle=None)\n"
-        "import jaxpad.compat.torch, jaxpad.compat.paddle"
+        "import jaxpad; jaxpad.compat.torch.pad, jaxpad.compat.paddle.pad"
     )
     assert subprocess.run([sys.executable, "-P", "-c", program]).returncode == 0
 
