@@ -18,6 +18,9 @@ from jaxpad._routes import Preference
 
 Fills = ArrayLike | Sequence[ArrayLike | Sequence[ArrayLike]]
 
+# Not inlined, so that an eager gradient of the fill is one program, with no transfer from the host.
+_gather_with_fill = jax.jit(_primitives.gather, static_argnums=(2, 3))
+
 
 def normalise(check: Checker, value: Any, dtype: _dtypes.DType, modes: Any) -> Any:
     """Nested tuples of scalars, or one scalar where all are alike. None stands for zero."""
@@ -35,7 +38,7 @@ def normalise(check: Checker, value: Any, dtype: _dtypes.DType, modes: Any) -> A
             else items
         )
     has_constant_axis = Mode.CONSTANT in (modes if isinstance(modes, tuple) else (modes,))
-    if _dtypes.is_key(dtype) or _dtypes.is_key(getattr(value, "dtype", np.bool_)):
+    if _dtypes.is_key(dtype) or (hasattr(value, "dtype") and _dtypes.is_key(value.dtype)):
         if getattr(value, "dtype", None) != dtype:
             raise check.error(
                 f"constant_values={value!r} cannot fill an array of {dtype}", TypeError
@@ -91,11 +94,11 @@ def gather(
             sides += [(axis, 0, hi, pairs[axis][1])] * (hi > 0)
     if _are_alike([fill for *_, fill in sides]):
         fill = _to_dtype(check, sides[0][-1], x.dtype) if sides else None
-        return _primitives.gather(x, fill, index_map, wish)
+        return (_primitives.gather if fill is None else _gather_with_fill)(x, fill, index_map, wish)
     # As in `jnp.pad`, a later axis fills the corners.
     for axis, lo, hi, fill in sides:
         side = IndexMap.build(x.ndim, {axis: Window(x.shape[axis], lo + x.shape[axis] + hi, lo=lo)})
-        x = _primitives.gather(x, _to_dtype(check, fill, x.dtype), side, wish)
+        x = _gather_with_fill(x, _to_dtype(check, fill, x.dtype), side, wish)
         index_map = index_map.after_padding(axis, lo, hi)
     return _primitives.gather(x, None, index_map, wish)
 

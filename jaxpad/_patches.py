@@ -17,6 +17,9 @@ from jaxpad._sliding import Sliding
 _UNFOLD = Checker("unfold")
 _FOLD = Checker("fold")
 
+# Not inlined, so that an eager gradient is one program, with no transfer from the host.
+_blend_call = jax.jit(_blend.blend, static_argnums=(2, 3), static_argnames=("mean", "dtype"))
+
 
 def unfold(
     x: ArrayLike,
@@ -167,7 +170,7 @@ def _fold(
         (1,) * taps_at + weights.shape + (1,) * (ndim - taps_at),
         range(taps_at, taps_at + count),
     )
-    return _blend.blend(patches, weights, index_map, wish, mean=mean, dtype=dtype)
+    return _blend_call(patches, weights, index_map, wish, mean=mean, dtype=dtype)
 
 
 def _check_covered(index_map: IndexMap) -> None:

@@ -124,7 +124,6 @@ def everything(x, low, high, weights):
     return jaxpad.pad_transpose(x, (1, 1), "edge", axes=1)
 
 
-@jax.jit
 def gradients(*arguments):
     result, pull_back = jax.vjp(everything, *arguments)
     return pull_back(result)
@@ -133,7 +132,7 @@ def gradients(*arguments):
 @pytest.mark.parametrize("setting", SETTINGS)
 def test_a_setting_changes_no_result(setting, route):
     def run(*arguments):
-        return everything(*arguments), *gradients(*arguments)
+        return everything(*arguments), *gradients(*arguments), *jax.jit(gradients)(*arguments)
 
     shapes = [(5, 6), (), (), (2, 3)]
     arguments = [jnp.array(2 + summable(s, np.float16, i)) for i, s in enumerate(shapes)]
