@@ -39,6 +39,17 @@ def halo_pad(
         axis_names: For each of `axes`, the mesh axis that splits it, or None.
         constant_values: As in `pad`.
         implementation: `"native"`, `"xla"`, or None to let jaxpad choose.
+
+    Examples:
+        On two CPU devices, as with `JAX_NUM_CPU_DEVICES=2`, the shards hold `0 1 2` and `3 4 5`:
+
+        >>> mesh = jax.make_mesh((2,), ("rows",), devices=jax.devices("cpu"))
+        >>> @jax.shard_map(mesh=mesh, in_specs=jax.P("rows"), out_specs=jax.P("rows"))
+        ... def with_halos(shard):
+        ...     return jaxpad.halo_pad(shard, 1, "edge", axes=0, axis_names="rows")[None]
+        >>> print(with_halos(jax.device_put(jnp.arange(6), jax.NamedSharding(mesh, jax.P("rows")))))
+        [[0 0 1 2 3]
+         [2 3 4 5 5]]
     """
     check = _HALO_PAD
     x = check.array("x", x)
