@@ -15,7 +15,7 @@ def read(path: Path | None, longest_side: int) -> np.ndarray:
     if path is None:
         photo = Image.fromarray(skimage.data.astronaut())
     else:
-        with Image.open(path) as file:
+        with Image.open(path.expanduser()) as file:
             photo = _as_rgb(ImageOps.exif_transpose(file))
     scale = min(longest_side / max(photo.size), 1)
     width, height = (max(round(side * scale), 1) for side in photo.size)

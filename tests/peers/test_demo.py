@@ -38,6 +38,12 @@ def test_a_file_that_is_no_image_gives_one_line(tmp_path):
     assert "Traceback" not in run.stderr
 
 
+def test_a_tilde_that_the_shell_left_to_make_is_expanded(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    Image.new("RGB", (4, 2)).save(tmp_path / "small.png")
+    assert read(Path("~/small.png"), 512).shape == (3, 2, 4)
+
+
 def test_a_thin_photo_keeps_one_row(tmp_path):
     Image.new("RGB", (3000, 2)).save(tmp_path / "strip.png")
     assert read(tmp_path / "strip.png", 512).shape == (3, 1, 512)
