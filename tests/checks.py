@@ -1,12 +1,16 @@
 """Inputs and assertions that many tests share."""
 
 import functools
+import importlib
+import pkgutil
 import re
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import oracle
+
+import jaxpad
 
 FLOAT8 = [
     jnp.float8_e3m4,
@@ -71,6 +75,11 @@ def check_against_oracle(case, dtype, route):
     assert_same_bits(cells, oracle.take(x, case.sources))
     with np.errstate(over="ignore"):
         assert_equal(image, oracle.add_back(g, case.sources, case.shape).astype(dtype))
+
+
+def jaxpad_modules():
+    names = [info.name for info in pkgutil.walk_packages(jaxpad.__path__, "jaxpad.")]
+    return [importlib.import_module(name) for name in names if name != "jaxpad.__main__"]
 
 
 def make_mesh(sizes, axis_type=jax.sharding.AxisType.Auto):

@@ -9,9 +9,6 @@ from jaxpad import _native
 
 HOST_DEVICES = 8
 
-# It needs many gigabytes, and runs only when named.
-collect_ignore = ["large"]
-
 
 def pytest_addoption(parser):
     parser.addoption(

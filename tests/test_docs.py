@@ -1,8 +1,6 @@
 """Runs the examples in the docstrings, and the Python snippets in the README and the manual."""
 
 import doctest
-import importlib
-import pkgutil
 import re
 import textwrap
 from pathlib import Path
@@ -10,6 +8,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import pytest
+from checks import jaxpad_modules
 
 import jaxpad
 
@@ -22,10 +21,9 @@ PAGES = [
 ]
 DOCSTRINGS = [
     docstring
-    for module in pkgutil.walk_packages(jaxpad.__path__, "jaxpad.")
-    if module.name != "jaxpad.__main__"
+    for module in jaxpad_modules()
     for docstring in doctest.DocTestFinder().find(
-        importlib.import_module(module.name), globs={"jax": jax, "jnp": jnp, "jaxpad": jaxpad}
+        module, globs={"jax": jax, "jnp": jnp, "jaxpad": jaxpad}
     )
     if docstring.examples
 ]
@@ -63,7 +61,8 @@ def test_page(page):
 
 def test_the_examples_are_found():
     assert ROOT / "docs" / "guide.md" in PAGES
-    assert "jaxpad._pad.pad" in [docstring.name for docstring in DOCSTRINGS]
+    exemplified = {docstring.name.rpartition(".")[2] for docstring in DOCSTRINGS}
+    assert set(jaxpad.__all__) - exemplified <= {"default_implementation", "info"}
 
 
 @pytest.mark.parametrize("last", [">>> b\n3", "assert b == 3"])

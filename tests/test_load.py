@@ -3,9 +3,7 @@
 import concurrent.futures
 import functools
 import gc
-import importlib
 import os
-import pkgutil
 import threading
 
 import cases
@@ -14,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import oracle
 import pytest
-from checks import assert_equal, normal, summable
+from checks import assert_equal, jaxpad_modules, normal, summable
 
 import jaxpad
 
@@ -80,11 +78,9 @@ def test_many_calls_leave_memory_flat():
 
 
 def test_every_python_cache_has_a_limit():
-    names = [info.name for info in pkgutil.walk_packages(jaxpad.__path__, "jaxpad.")]
-    modules = [importlib.import_module(name) for name in names if name != "jaxpad.__main__"]
     limits = {
         value.__qualname__: value.cache_parameters()["maxsize"]
-        for module in modules
+        for module in jaxpad_modules()
         for value in vars(module).values()
         if hasattr(value, "cache_parameters")
     }
