@@ -8,8 +8,8 @@ from jaxpad._index_map import Window
 
 _NAMED_PADDINGS = ("VALID", "SAME", "SAME_LOWER", "COVER")
 _FLAX_MEND = (
-    'for Flax\'s "REFLECT" or "CIRCULAR" pass padding="SAME" and that name as mode=, and for '
-    '"CAUSAL" a (lo, 0) pair'
+    "with a window that spans k, Flax's 'REFLECT' and 'CIRCULAR' are that name as mode= with "
+    "((k - 1) // 2, k // 2) on each axis, and 'CAUSAL' is (k - 1, 0)"
 )
 
 

@@ -64,7 +64,7 @@ MISTAKES = [
     value("dilation must be at least 1", "unfold", X, 2, axes=1, dilation=0),
     value("window_shape must be one value, or one for each", "unfold", X, (2, 2), axes=1),
     value("padding must be one of 'VALID'", "unfold", X, 2, axes=1, padding="FULL"),
-    value('padding="SAME" and that name as mode=', "unfold", X, 2, axes=1, padding="CIRCULAR"),
+    value("'CIRCULAR' are that name as mode=", "unfold", X, 2, axes=1, padding="CIRCULAR"),
     value("axes (1, 2), got (1, 2, 3)", "unfold", X, 2, axes=(1, 2), padding=(1, 2, 3)),
     kind("got None; pass one axis", "unfold", X, 2, axes=1, window_axis=None),
     value("window_axis names axis 4", "unfold", X, 2, axes=1, window_axis=4),
