@@ -28,6 +28,7 @@ from benchmarks.contest import DIRECTIONS, ROUTES, Row, Settings
 from benchmarks.timing import JAXPAD, PYTORCH, ROUNDS
 
 GPU_BLOCK_SCALE = 16
+_CHOOSING = ("match", "only", "also", "direction", "no_convolutions")
 FIGURE_SUITES = {"overheads": overheads.PARTS, "sharded": sharded.PARTS}
 
 
@@ -55,19 +56,23 @@ def run(arguments: Namespace) -> None:
 def _file_stem(arguments: Namespace) -> str:
     """Differs between kinds of run, so that a trial does not overwrite the full figures."""
     suffixes = {
-        f"seed{arguments.seed}": arguments.suite == "random",
+        f"seed{arguments.seed}-count{arguments.count}": arguments.suite == "random",
         "quick": arguments.quick,
-        "partial": arguments.match or arguments.only or arguments.direction,
+        "partial": any(getattr(arguments, name) for name in _CHOOSING),
         "default-malloc": arguments.default_malloc,
     }
     kinds = [suffix for suffix, applies in suffixes.items() if applies]
     return "-".join([arguments.suite, jax.default_backend(), *kinds])
 
 
+def _usable_cores() -> int | None:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+
+
 def _describe_setup(arguments: Namespace, settings: Settings) -> dict[str, str]:
     device = jax.devices()[0].device_kind
     if jax.default_backend() == "cpu":
-        device = f"{platform.machine()} CPU with {os.cpu_count()} cores"
+        device = f"{platform.machine()} CPU with {_usable_cores()} cores"
     setup = {"device": device, "malloc": "default" if arguments.default_malloc else "warm"}
     setup |= {name: metadata.version(name) for name in ("jaxpad", "jax")}
     if arguments.suite not in ("blocks", *FIGURE_SUITES) and settings.wants(PYTORCH, PYTORCH):

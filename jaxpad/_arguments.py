@@ -203,7 +203,7 @@ class Checker:
 
     def index_map(
         self,
-        x: Array,
+        x: Array | jax.ShapeDtypeStruct,
         ndim: int,
         rules: dict[int, Any],
         taps: Sequence[int] = (),

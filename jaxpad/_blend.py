@@ -80,8 +80,9 @@ def _weighted_gather_transpose(
 
 
 def _weights_cotangent(image: Array, cells: Array, weights: Any, **params: Any) -> Array:
-    products = _primitives.gather_p.bind(image, **params) * cells.astype(image.dtype)
-    return _primitives.sum_to(products, weights.aval, params["index_map"])
+    index_map = params["index_map"]
+    products = _xla.multiply_cells(_primitives.gather_p.bind(image, **params), cells, index_map)
+    return _primitives.sum_to(products, weights.aval, index_map)
 
 
 _primitives.define(blend_p, _lowering.blend, _blend_transpose, gathers=False)

@@ -78,7 +78,7 @@ def weighted_gather(
     kernels_round = _dtypes.has_zero(dtype) and not _dtypes.is_sub_byte(dtype)
     if not (kernels and kernels_round and _are_per_tap(weights, index_map)):
         cells = gather(kernels, image, index_map=index_map)
-        return (cells * weights.astype(image.dtype)).astype(dtype)
+        return _xla.multiply_cells(cells, weights, index_map).astype(dtype)
     weights = _for_every_tap(weights, index_map)
     return kernels.run(Operation.WEIGHTED_GATHER, index_map, image, weights, dtype)
 

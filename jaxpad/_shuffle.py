@@ -5,10 +5,10 @@ import math
 from typing import Any
 
 import jax
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
-from jaxpad import _primitives, _sharding
+from jaxpad import _regroup
 from jaxpad._arguments import Checker, Integers
 from jaxpad._index_map import Window
 from jaxpad._routes import Implementation, Preference
@@ -119,12 +119,7 @@ def _unshuffle(
         axis: _tiling(check.blocks(x.shape, axis, f, _LAYOUTS), f) for axis, f in factors.items()
     }
     index_map = check.index_map(x, x.ndim, rules, tuple(rules), channel_axis + channel_major)
-    part = _sharding.partitions(jax.typeof(x))[channel_axis]
-    if factors and not channel_major:
-        x = _sharding.reshard(x, {channel_axis: None})  # this order moves data between shards
-    cells = _primitives.gather(x, None, index_map, wish)
-    merged = lax.collapse(cells, channel_axis, channel_axis + len(rules) + 1)
-    return _sharding.reshard(merged, {channel_axis: part})
+    return _regroup.regroup(x, index_map, channel_axis, wish, gathers=True)
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2, 3, 4, 5), inline=True)
@@ -140,14 +135,11 @@ def _shuffle(
             f"the {x.shape[channel_axis]} channels on axis {channel_axis} of shape {x.shape} are "
             f"not a multiple of {math.prod(block)}, the product of the factors {block}. {_LAYOUTS}"
         )
-    aval = jax.typeof(x)
-    part = _sharding.partitions(aval)[channel_axis]
-    if factors and (not channel_major or channels % _sharding.shard_count(aval, part) != 0):
-        x = _sharding.reshard(x, {channel_axis: None})  # a block's channels lie on several shards
-    split = (channels, *block) if channel_major else (*block, channels)
-    cells = x.reshape((*x.shape[:channel_axis], *split, *x.shape[channel_axis + 1 :]))
     rules = {axis: _tiling(check.size(x.shape, axis), f) for axis, f in factors.items()}
+    split = (channels, *block) if channel_major else (*block, channels)
+    cells = jax.ShapeDtypeStruct(
+        (*x.shape[:channel_axis], *split, *x.shape[channel_axis + 1 :]), x.dtype
+    )
     taps_at = channel_axis + channel_major
     index_map = check.index_map(cells, x.ndim, rules, tuple(rules), taps_at, transposed=True)
-    image = _primitives.gather_transpose(cells, index_map, wish)
-    return _sharding.reshard(image, {channel_axis: part})
+    return _regroup.regroup(x, index_map, channel_axis, wish, gathers=False)

@@ -79,6 +79,12 @@ def fill_mask(index_map: IndexMap) -> Array:
     return gather(jnp.zeros(shape, bool), jnp.ones((), bool), index_map=index_map)
 
 
+def multiply_cells(cells: Array, factors: Array, index_map: IndexMap) -> Array:
+    """The product, and zero where a cell reads the fill, even by an infinite factor."""
+    products = cells * factors.astype(cells.dtype)
+    return jnp.where(fill_mask(index_map), 0, products) if index_map.reads_fill else products
+
+
 def replace_fill(cells: Array, fill: Array, index_map: IndexMap) -> Array:
     """Puts in a fill that varies along the pass-through axes."""
     return move_exactly(

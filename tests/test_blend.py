@@ -111,6 +111,17 @@ def test_weights_that_sum_to_zero_give_zero_and_a_finite_gradient(route):
         assert np.isfinite(gradient).all()
 
 
+def test_an_infinity_that_falls_on_the_padding_reaches_no_gradient(route):
+    def total(patches, weights):
+        options = {"axes": 0, "padding": 1, "weights": weights, "implementation": route}
+        return jaxpad.fold(patches, 2, **options).sum()
+
+    patches, weights = np.ones((2, 3), np.float32), np.array([np.inf, 1, 1], np.float32)
+    assert jax.grad(total)(patches, weights).tolist() == [[0, 1, 1], [np.inf, 1, 0]]
+    patches[0, 0] = np.inf
+    assert jax.grad(total, 1)(patches, np.ones(3, np.float32)).tolist() == [1, 2, 1]
+
+
 def blend(route, reduce):
     return lambda p, w: SMALL.transpose(p, weights=w, reduce=reduce, implementation=route)
 

@@ -77,7 +77,10 @@ def test_rounded_sums_have_the_same_bits_everywhere(dtype, options):
         assert_same_bits(other, first)
 
 
-@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+@pytest.mark.skipif(
+    not hasattr(os, "sched_getaffinity") or len(os.sched_getaffinity(0)) < 2,
+    reason="needs several cores, and CPU affinity",
+)
 def test_one_core_gives_the_same_bits_as_all(tmp_path):
     program = """
 import hashlib, os, sys

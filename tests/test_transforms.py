@@ -75,6 +75,16 @@ def test_nested_vmap_is_one_kernel_call_and_no_loop(case):
         assert "while" not in jax.jit(nested).lower(batch).as_text()
 
 
+def test_vmap_over_any_axis_takes_no_extra_pass(case):
+    for function, shape, _ in directions(case, "native"):
+        rank = min(len(shape), jax.eval_shape(function, normal(shape)).ndim)
+        # An unfold's two arrays number their axes alike only up to the window's.
+        for axis in (0, 1, -1) if case.window else range(rank + 1):
+            batch = np.moveaxis(normal((3, *shape)), 0, axis)
+            program = jax.jit(jax.vmap(function, axis, axis)).lower(batch).compile()
+            assert program.memory_analysis().temp_size_in_bytes < batch.nbytes / 3
+
+
 def test_an_unmapped_argument_stays_unmapped(case):
     x = normal(case.shape)
     mapped = jax.vmap(lambda scale: (scale, case.forward(jnp.asarray(x))), out_axes=(0, None))

@@ -19,8 +19,7 @@ ffi::Error handle(ffi::ThreadPool pool, ffi::AnyBuffer source, ffi::AnyBuffer ex
     execute(pool, *find_program(request, instruction_set()), buffers);
     return ffi::Error::Success();
   };
-  return handle_request(source, extra, *target, operation, map, split_image, run,
-                        [](ffi::Error error) { return error; });
+  return handle_request(source, extra, *target, operation, map, split_image, run);
 }
 
 XLA_FFI_DEFINE_HANDLER(kHandler, handle, bind_request(ffi::Ffi::Bind().Ctx<ffi::ThreadPool>()));

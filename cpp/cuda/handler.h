@@ -15,13 +15,11 @@ namespace jaxpad::cuda {
 inline ffi::Error handle(CUstream_st* stream, ffi::AnyBuffer source, ffi::AnyBuffer extra,
                          ffi::Result<ffi::AnyBuffer> target, int64_t operation,
                          ffi::Span<const int64_t> map, ffi::Span<const int64_t> split_image) {
-  return handle_request(
-      source, extra, *target, operation, map, split_image,
-      [&](const Request& request, const Buffers& buffers) {
-        run({make_plan(request), buffers, stream});
-        return ffi::Error::Success();
-      },
-      [](ffi::Error error) { return error; });
+  return handle_request(source, extra, *target, operation, map, split_image,
+                        [&](const Request& request, const Buffers& buffers) {
+                          run({make_plan(request), buffers, stream});
+                          return ffi::Error::Success();
+                        });
 }
 
 inline void export_tuning(nanobind::module_& module) {

@@ -83,11 +83,11 @@ inline std::vector<int64_t> own_dims(std::span<const int64_t> dims,
   return own;
 }
 
-// Returns run(request, buffers). No exception may cross into XLA, so each becomes fail(error).
-template <class Run, class Fail>
-auto handle_request(ffi::AnyBuffer source, ffi::AnyBuffer extra, ffi::AnyBuffer target,
-                    int64_t operation, ffi::Span<const int64_t> map,
-                    ffi::Span<const int64_t> split_image, Run run, Fail fail) {
+// Returns run(request, buffers). No exception may cross into XLA, so each becomes an error.
+template <class Run>
+ffi::Error handle_request(ffi::AnyBuffer source, ffi::AnyBuffer extra, ffi::AnyBuffer target,
+                          int64_t operation, ffi::Span<const int64_t> map,
+                          ffi::Span<const int64_t> split_image, Run run) {
   try {
     Request request{operation,
                     {map.begin(), map.size()},
@@ -103,9 +103,9 @@ auto handle_request(ffi::AnyBuffer source, ffi::AnyBuffer extra, ffi::AnyBuffer 
     return run(request,
                Buffers{source.untyped_data(), extra.untyped_data(), target.untyped_data()});
   } catch (const std::invalid_argument& error) {
-    return fail(ffi::Error::InvalidArgument(error.what()));
+    return ffi::Error::InvalidArgument(error.what());
   } catch (const std::exception& error) {
-    return fail(ffi::Error::Internal(error.what()));
+    return ffi::Error::Internal(error.what());
   }
 }
 
