@@ -122,11 +122,15 @@ def _gather(image: Array, fill: Array | None = None, *, index_map: IndexMap) -> 
     constant = {axis: rule for axis, rule in windows.items() if rule.mode is Mode.CONSTANT}
     if constant:
         cells = _xla_axis.extend_constant(cells, constant, fill)
+    factors = {}
     for axis, rule in index_map.spatial.items():
-        if isinstance(rule, Nearest):
+        if isinstance(rule, Nearest) and rule.repeats_evenly:
+            factors[axis] = rule.denominator
+        elif isinstance(rule, Nearest):
             cells = _xla_axis.pick_nearest(cells, axis, rule)
         elif axis not in constant:
             cells = _xla_axis.extend(cells, axis, rule)
+    cells = _xla_axis.repeat(cells, factors)
     order = [CellAxis(axis, False) for axis in range(image.ndim)]
     # The last axis first: it is the dearest to cut, and the array is still small.
     for axis, window in reversed(windows.items()):
@@ -154,9 +158,10 @@ def _add_readers(cells: Array, dtype: _dtypes.DType, *, index_map: IndexMap) -> 
         position, tap = CellAxis(axis, False), CellAxis(axis, True)
         if isinstance(rule, Nearest):
             cells = _xla_axis.add_nearest(cells, order.index(position), rule)
-            continue
-        if tap in order:
+        elif tap in order:
             cells = _xla_axis.overlap_add(cells, order.index(position), order.index(tap), rule)
             order.remove(tap)
-        cells = _xla_axis.fold_border(cells, order.index(position), rule)
+    # The last axis first, which XLA runs up to a third faster.
+    for axis, window in reversed(index_map.windows.items()):
+        cells = _xla_axis.fold_border(cells, axis, window)
     return cells

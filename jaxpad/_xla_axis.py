@@ -129,10 +129,18 @@ def add_small_windows(x: Array, windows: Mapping[tuple[int, int], Window], dtype
     return lax.squeeze(functools.reduce(operator.add, terms), [tap_axis for _, tap_axis in windows])
 
 
+def repeat(x: Array, factors: Mapping[int, int]) -> Array:
+    """`pick_nearest` by whole factors on several axes at once, which XLA fuses best."""
+    copies = [axis + number + 1 for number, axis in enumerate(sorted(factors))]
+    x = lax.expand_dims(x, copies)
+    sizes = dict(zip(copies, (factors[axis] for axis in sorted(factors)), strict=True))
+    x = jnp.broadcast_to(x, [sizes.get(axis, size) for axis, size in enumerate(x.shape)])
+    for axis in reversed(copies):
+        x = _merge(x, axis - 1)
+    return x
+
+
 def pick_nearest(x: Array, axis: int, rule: Nearest) -> Array:
-    if rule.repeats_evenly:
-        shape = (*x.shape[: axis + 1], rule.denominator, *x.shape[axis + 1 :])
-        return _merge(jnp.broadcast_to(lax.expand_dims(x, [axis + 1]), shape), axis)
     with _index_dtype((rule.size + 1) * rule.denominator + rule.numerator) as dtype:
         return _take(x, axis, rule.read(lax.iota(dtype, rule.positions)))
 

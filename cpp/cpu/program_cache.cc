@@ -39,11 +39,9 @@ struct Cache {
   int64_t bytes = 0;
 };
 
-}  // namespace
-
-std::shared_ptr<const Program> find_program(const Request& request, const InstructionSet& isa) {
+std::shared_ptr<const Program> find_or_compile(std::string_view key, const Request& request,
+                                               const InstructionSet& isa) {
   static Cache& cache = *new Cache;  // never destroyed: XLA's threads may outlive static objects
-  const std::string_view key = make_key(request, isa);
   {
     const std::lock_guard lock(cache.mutex);
     if (const auto found = cache.programs.find(key); found != cache.programs.end()) {
@@ -55,6 +53,19 @@ std::shared_ptr<const Program> find_program(const Request& request, const Instru
   if (cache.bytes > kMaxCacheBytes) cache.programs.clear(), cache.bytes = 0;
   if (cache.programs.emplace(key, program).second) cache.bytes += footprint(*program);
   return program;
+}
+
+}  // namespace
+
+std::shared_ptr<const Program> find_program(const Request& request, const InstructionSet& isa) {
+  // A loop of tiny calls would spend a fifth of its time on the hash and the lock.
+  thread_local std::string latest_key;
+  thread_local std::shared_ptr<const Program> latest;
+  if (const std::string_view key = make_key(request, isa); key != latest_key) {
+    latest = find_or_compile(key, request, isa);
+    latest_key = key;
+  }
+  return latest;
 }
 
 }  // namespace jaxpad::cpu
