@@ -87,6 +87,7 @@ std::optional<Code> compile(const Geometry& geometry, const Layout& layout, cons
   }
   const int64_t elements = boxes ? boxes->slots() : layout.chunk * layout.inner_elements;
   const int64_t vectors = ceil_div<int64_t>(elements, writer.lanes());
+  code.lanes = writer.lanes();
   code.carry_bytes = kCarryVectors * vectors * vector_bytes;
   double line_steps = steps / lines * rows_per_line(geometry, layout);
   if (boxes) line_steps += code.unstaging->whole_line.shuffles + vectors * kStepsPerStagedVector;

@@ -22,6 +22,7 @@ struct Code {
   RecipeTables tables;
   std::vector<std::vector<Recipe>> recipes;  // indexed like layout.variants
   std::optional<Unstaging> unstaging;
+  int lanes = 0;
   int64_t carry_bytes = 0;  // enough for one line's sums and summed weights
   double steps = 0;         // about how many with a shuffle one call takes
 

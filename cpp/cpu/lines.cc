@@ -16,15 +16,15 @@ JAXPAD_INLINE const uint8_t* safe_window(const Input& input, int64_t offset) {
                                     : input.data + offset;
 }
 
-// Writes kCount lines at once, so that each step is decoded once for all of them. Only a single
+// Writes kCount lines at once, so that each step is decoded once for all of them. Only a careful
 // line may come near the end of the source, or take several passes.
-template <int kCount, class Vec>
+template <int kCount, bool kCareful, class Vec>
 [[gnu::noinline]] void write_block(const typename Vec::Shared& given, const Lines& job,
                                    int64_t line) {
   // Local copies cannot alias the target, so they stay in registers.
   const typename Vec::Shared shared = given;
   const Lines lines = job;
-  constexpr bool kMayCarry = Vec::kIsSum && kCount == 1;
+  constexpr bool kMayCarry = Vec::kIsSum && kCareful;
   static_assert(sizeof(Vec) <= kCarryVectors * kVectorBytes);
   const int64_t offset = lines.source_offset + line * lines.source_step;
   uint8_t *target = lines.target + line * lines.target_step, *carry = lines.carry;
@@ -38,11 +38,12 @@ template <int kCount, class Vec>
       JAXPAD_UNROLL for (int i = 0; i < kLines; ++i) {
         lanes[i] = shuffle_into(lanes[i], locate(step->offset, i), control);
       }
-      for (int n = 0; n < step->prefetches; ++n) {
-        const int64_t distance = lines.source_lookahead + step->to_prefetched + n * kCacheLineBytes;
-        JAXPAD_UNROLL for (int i = 0; i < kLines; ++i) {
-          prefetch(locate(step->offset, i), distance);
-        }
+      if (step->prefetches == 0) continue;
+      JAXPAD_UNROLL for (int i = 0; i < kLines; ++i) {
+        const int64_t distance = lines.source_lookahead + step->to_prefetched;
+        prefetch(locate(step->offset, i), distance);
+        if (step->prefetches > 1) [[unlikely]]
+          prefetch(locate(step->offset, i), distance + kCacheLineBytes);
       }
     } while (!step++->ends_round);
   };
@@ -56,9 +57,8 @@ template <int kCount, class Vec>
     for (const Row* row = lines.rows; row != lines.rows_end; ++row) {
       const int64_t start = at + row->source;
       const auto in_source = [&](int64_t offset, int64_t i) JAXPAD_INLINE_LAMBDA {
-        return kCount == 1 && !is_run
-                   ? safe_window(lines.source, start + offset)
-                   : lines.source.data + (start + offset) + i * lines.source_step;
+        return kCareful && !is_run ? safe_window(lines.source, start + offset)
+                                   : lines.source.data + (start + offset) + i * lines.source_step;
       };
       const auto in_weights = [&](int64_t offset, int64_t i) JAXPAD_INLINE_LAMBDA {
         const int64_t shift =
@@ -105,36 +105,48 @@ template <int kCount, class Vec>
       carry += sizeof(Vec);
   };
 
-  for (const Piece* next = lines.pieces; next != lines.pieces_end; ++next, steps = steps_end) {
+  constexpr size_t kLanes = kVectorBytes / Vec::kLaneWidth;
+  for (const Piece* next = lines.pieces; next != lines.pieces_end; ++next) {
     const Piece piece = *next;
-    steps_end = steps + piece.steps;
+    if (piece.elements < kLanes) [[unlikely]] {
+      steps_end = steps + piece.steps;
+      return write_vector(offset, piece.elements, std::false_type{});
+    }
     if (Vec::kIsWeighted || !piece.is_run) {
-      write_vector(offset, piece.elements, std::false_type{});
+      for (uint32_t left = piece.vectors; left > 0; --left, steps = steps_end) {
+        steps_end = steps + piece.steps;
+        write_vector(offset, kLanes, std::false_type{});
+      }
       continue;
     }
-    const size_t bytes = size_t{piece.elements} * Vec::kWidth;
+    steps_end = steps + piece.steps;
+    const size_t bytes = size_t{piece.vectors} * kVectorBytes;
     const bool is_copy = !Vec::kIsSum && piece.steps > 0 && lines.rows != lines.rows_end;
     if (kCount == 1 && is_copy && bytes >= kMinMemcpyBytes) {
       memcpy(target, lines.source.data + (offset + lines.rows->source + steps->offset), bytes);
       target += bytes;
-      continue;
+    } else {
+      for (size_t i = 0; i < bytes; i += kVectorBytes)
+        write_vector(offset + i, kLanes, std::true_type{});
     }
-    for (size_t i = 0; i < bytes; i += kVectorBytes) {
-      write_vector(offset + i, kVectorBytes / Vec::kWidth, std::true_type{});
-    }
+    steps = steps_end;
   }
 }
 
 template <class Vec>
 void write_lines(const typename Vec::Shared& shared, const Lines& lines) {
-  const int64_t reach = lines.reach + greater<int64_t>(lines.source_step, 0) * (kBlockLines - 1);
+  const auto is_clear = [&](int64_t line) {
+    return lines.source_offset + line * lines.source_step + lines.reach <= lines.source.last_window;
+  };
   for (int64_t line = 0; line < lines.count;) {
-    if (lines.in_blocks && line + kBlockLines <= lines.count &&
-        lines.source_offset + line * lines.source_step + reach <= lines.source.last_window) {
-      write_block<kBlockLines, Vec>(shared, lines, line);
+    const int64_t last = line + kBlockLines - 1;
+    if (lines.carry || !is_clear(line)) {
+      write_block<1, true, Vec>(shared, lines, line++);
+    } else if (lines.in_blocks && last < lines.count && is_clear(last)) {
+      write_block<kBlockLines, false, Vec>(shared, lines, line);
       line += kBlockLines;
     } else {
-      write_block<1, Vec>(shared, lines, line++);
+      write_block<1, false, Vec>(shared, lines, line++);
     }
   }
 }

@@ -29,11 +29,12 @@ struct Step {
   uint8_t prefetches;
 };
 
-// One vector of a line, or a *run* of whole vectors for which every step is a plain load.
+// Neighbouring vectors of a line that have as many steps each. In a *run* every step is a plain
+// load, a vector further on each time, and the first vector's steps stand for all.
 struct Piece {
-  uint32_t elements;
-  uint32_t steps : 31;
-  uint32_t is_run : 1;
+  uint32_t vectors, steps;
+  uint16_t elements;  // in each vector: fewer than its lanes only at a line's end
+  bool is_run;
 };
 
 // One reader on the axes outside the line. A move has one row, or none where it takes the fill.

@@ -46,7 +46,8 @@ std::vector<Step*> list_reads(RecipeTables& tables, const Recipe& recipe, bool i
   bool reads_weights = false;
   for (size_t number = recipe.first_piece; number < recipe.pieces_end; ++number) {
     const Piece piece = tables.pieces[number];
-    for (Step* const end = step + piece.steps; step != end; ++step) {
+    for (Step* const end = step + size_t{piece.steps} * (piece.is_run ? 1 : piece.vectors);
+         step != end; ++step) {
       if (!piece.is_run && !reads_weights) reads.push_back(step);
       reads_weights ^= is_weighted && step->ends_round;
     }
@@ -96,7 +97,8 @@ Lookahead plan_prefetches(const Geometry& geometry, int block_lines, Code& code)
         continue;
       }
       // Otherwise a line prefetches for itself, and at its end for the start of a later one.
-      const size_t per_vector = count / (recipe.pieces_end - recipe.first_piece);
+      const size_t per_vector =
+          count * code.lanes / (code.layout.chunk * code.layout.inner_elements);
       const size_t lead = per_vector + std::max(kLeadBytes / bytes_per_need, kMinLeadLines);
       for (size_t i = 0, read = 0; i < count; ++i, ++read) {
         read = std::clamp(needs[i].read, read, reads.size() - (count - i));

@@ -56,30 +56,37 @@ bool RecipeWriter::add_vector(LaneTerms terms) {
 
   if (!is_plain || !continues_last_piece()) run_vectors_ = 0;
   run_vectors_ += is_plain;
+  std::vector<Piece>& pieces = tables_.pieces;
   if (run_vectors_ > kMinRunVectors) {
-    tables_.pieces.back().elements += lanes;
-    return true;
-  }
-  if (run_vectors_ == kMinRunVectors) {
-    // The first vector's steps stand for the whole run.
-    tables_.pieces.resize(tables_.pieces.size() - (kMinRunVectors - 2));
+    ++pieces.back().vectors;
+  } else if (run_vectors_ == kMinRunVectors) {
+    pieces.resize(pieces.size() - (kMinRunVectors - 2));
     tables_.steps.resize(tables_.steps.size() - (kMinRunVectors - 2) * steps_.size());
-    tables_.pieces.back().elements = kMinRunVectors * lanes;
-    tables_.pieces.back().is_run = true;
-    return true;
+    pieces.back().vectors = kMinRunVectors, pieces.back().is_run = true;
+  } else {
+    pieces.push_back(
+        {1, static_cast<uint32_t>(steps_.size()), static_cast<uint16_t>(lanes), false});
+    tables_.steps.insert(tables_.steps.end(), steps_.begin(), steps_.end());
   }
-  tables_.pieces.push_back({static_cast<uint32_t>(lanes), static_cast<uint32_t>(steps_.size()), 0});
-  tables_.steps.insert(tables_.steps.end(), steps_.begin(), steps_.end());
   return true;
 }
 
 Recipe RecipeWriter::finish_line() {
   run_vectors_ = 0;
-  for (const Piece piece : std::span(tables_.pieces).subspan(line_.first_piece)) {
+  std::vector<Piece>& pieces = tables_.pieces;
+  size_t end = line_.first_piece;
+  for (const Piece piece : std::span(pieces).subspan(line_.first_piece)) {
     line_.shuffles += piece.is_run ? 0 : piece.steps;
+    Piece* const last = end > line_.first_piece ? &pieces[end - 1] : nullptr;
+    if (last && !last->is_run && !piece.is_run && last->steps == piece.steps &&
+        last->elements == piece.elements) {
+      ++last->vectors;
+    } else {
+      pieces[end++] = piece;
+    }
   }
-  line_.pieces_end = tables_.pieces.size();
-  return std::exchange(line_, Recipe{tables_.pieces.size(), 0, tables_.steps.size(), 0, 0});
+  pieces.resize(line_.pieces_end = end);
+  return std::exchange(line_, Recipe{end, 0, tables_.steps.size(), 0, 0});
 }
 
 void RecipeWriter::add_step(const Window& window, int width, bool ends_round) {
@@ -105,7 +112,7 @@ void RecipeWriter::add_weights(LaneTerms terms, std::span<const Window> round,
 
 bool RecipeWriter::continues_last_piece() const {
   if (run_vectors_ == 0 || tables_.pieces.back().steps != steps_.size()) return false;
-  const int64_t advance = int64_t{tables_.pieces.back().elements} * source_width_;
+  const int64_t advance = int64_t{tables_.pieces.back().vectors} * vector_bytes_;
   return std::ranges::equal(
       std::span(tables_.steps).last(steps_.size()), steps_,
       [&](const Step& last, const Step& next) { return last.offset + advance == next.offset; });

@@ -43,7 +43,7 @@ inline constexpr int64_t kMaxSmallCallBytes = 256 << 10;
 
 // With more steps than this for each byte read or written, decoding them takes longer than memory
 // does, and lines are written in blocks. With fewer, one stream at a time suits memory better.
-inline constexpr double kMaxLoneStepsPerByte = 1.0 / 48;
+inline constexpr double kMaxLoneStepsPerByte = 1.0 / 36;
 // The sums of a larger block would not fit in AVX2's registers.
 inline constexpr int kBlockLines = 4;
 

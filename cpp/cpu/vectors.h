@@ -12,7 +12,7 @@ template <int kElementBytes>
 class MovedVector {
  public:
   using Shared = Bytes;  // the fill, repeated
-  static constexpr int kWidth = kElementBytes;
+  static constexpr int kWidth = kElementBytes, kLaneWidth = kWidth;
   static constexpr bool kIsSum = false, kIsWeighted = false;
 
   JAXPAD_INLINE void start(const Shared& fill) { bytes_ = fill; }
@@ -39,7 +39,7 @@ template <class Accumulator>
 class SummedVector : public BlankIsZero {
  public:
   using Shared = Accumulator;
-  static constexpr int kWidth = sizeof(typename Accumulator::Stored);
+  static constexpr int kWidth = sizeof(typename Accumulator::Stored), kLaneWidth = kWidth;
   static constexpr bool kIsSum = true, kIsWeighted = false;
 
   JAXPAD_INLINE void start(const Shared&) {
@@ -85,7 +85,7 @@ class WeightedVector : public BlankIsZero {
     Accumulator accumulator;
     bool is_mean, stays_wide;
   };
-  static constexpr int kWidth = sizeof(typename Accumulator::Stored);
+  static constexpr int kLaneWidth = sizeof(typename Accumulator::Sum);
   static constexpr bool kIsSum = true, kIsWeighted = true;
 
   JAXPAD_INLINE void start(const Shared&) { sum_ = weight_ = Sums{}; }
@@ -112,7 +112,7 @@ template <class Accumulator>
 class ScaledVector : public BlankIsZero {
  public:
   using Shared = Accumulator;
-  static constexpr int kWidth = sizeof(typename Accumulator::Sum);
+  static constexpr int kLaneWidth = sizeof(typename Accumulator::Sum);
   static constexpr bool kIsSum = false, kIsWeighted = true;
 
   JAXPAD_INLINE void start(const Shared&) { products_ = Sums{}; }

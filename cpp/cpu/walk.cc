@@ -31,13 +31,6 @@ class PaddedInput {
   std::array<uint8_t, 2 * kWidest> tail_{};
 };
 
-// The `turn`-th of 0, step, 2 * step, ..., then 1, step + 1, ..., for all indices below `size`.
-int64_t index_in_steps(int64_t turn, int64_t size, int64_t step) {
-  const int64_t fewer = size / step, with_more = size % step;
-  const int64_t remainder = std::max(turn / (fewer + 1), (turn - with_more) / fewer);
-  return (turn - remainder * fewer - std::min(remainder, with_more)) * step + remainder;
-}
-
 void follow(const RecipeTables& tables, const Recipe& recipe, Lines& lines) {
   lines.pieces = tables.pieces.data() + recipe.first_piece;
   lines.pieces_end = tables.pieces.data() + recipe.pieces_end;
@@ -78,17 +71,7 @@ class Walker {
       rest /= geometry.dims[dim].size;
     }
     for (int64_t first; (first = sweep * layout_.lines_per_sweep) < end; ++sweep) {
-      const int dim = program_.lookahead.dim;
-      if (program_.lookahead.step == 1) {
-        write_sweep(sweep, begin - first, end - first);
-      } else {
-        const int64_t turn = index_[dim];
-        index_[dim] = index_in_steps(turn, geometry.dims[dim].size, program_.lookahead.step);
-        const int64_t sweeps_per_index = plan_.axes[dim].image_stride / layout_.inner_elements /
-                                         geometry.dims[layout_.swept].size;
-        write_sweep(sweep + (index_[dim] - turn) * sweeps_per_index, begin - first, end - first);
-        index_[dim] = turn;
-      }
+      write_sweep(sweep, begin - first, end - first);
       advance(geometry, 0, layout_.swept, index_.data());
     }
   }
@@ -207,10 +190,28 @@ class Walker {
   std::vector<uint8_t> carry_;
 };
 
+// The `turn`-th of 0, step, 2 * step, ..., then 1, step + 1, ..., for all indices below `size`.
+int64_t index_in_steps(int64_t turn, int64_t size, int64_t step) {
+  const int64_t fewer = size / step, with_more = size % step;
+  const int64_t remainder = std::max(turn / (fewer + 1), (turn - with_more) / fewer);
+  return (turn - remainder * fewer - std::min(remainder, with_more)) * step + remainder;
+}
+
 }  // namespace
 
 void walk(const Program& program, const Buffers& buffers, int64_t begin, int64_t end) {
-  Walker(program, buffers).walk(begin, end);
+  Walker walker(program, buffers);
+  const int dim = program.lookahead.dim;
+  const int64_t step = program.lookahead.step;
+  if (step == 1) return walker.walk(begin, end);
+  int64_t lines = program.code.layout.lines();  // for each index of `dim`
+  for (int outer = 0; outer <= dim; ++outer) lines /= program.geometry.dims[outer].size;
+  for (int64_t stop; begin < end; begin = stop) {
+    stop = std::min(end, (begin / lines + 1) * lines);
+    const int64_t size = program.geometry.dims[dim].size, turn = begin / lines % size;
+    const int64_t shift = (index_in_steps(turn, size, step) - turn) * lines;
+    walker.walk(begin + shift, stop + shift);
+  }
 }
 
 }  // namespace jaxpad::cpu
