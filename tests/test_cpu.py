@@ -51,6 +51,7 @@ LARGE = {
     "staged, a short last line": cases.unfold((3, 9001), 64, (1,), strides=16, window_axis=1),
     "staged, a transposition": cases.unshuffle((2, 64, 72, 24), 4, (1, 2), 3, "CRD"),
     "rows walked in steps": cases.unfold((333, 520), 40, (0, 1), strides=(19, 20), window_axis=0),
+    "taps abreast": cases.unfold((2, 401, 803), (2, 5), (1, 2), strides=(2, 3), window_axis=1),
     "drifting, up": cases.resize((100_003,), (250_007,), (0,), "center"),
     "drifting, down": cases.resize((2, 70_001, 3), (50_021,), (1,), "floor"),
 }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 
+#include "cpu/lines.h"
 #include "cpu/tuning.h"
 
 namespace jaxpad::cpu {
@@ -108,6 +109,29 @@ Straddle make_straddle(const Geometry& geometry, int dim) {
   return {dim, own.size, first, last, step * axis.image_stride};
 }
 
+// In a strided gather, neighbouring taps each take a few bytes from the same cache lines. Puts them
+// abreast if it can, and returns the cost of the reads that would still miss the first cache.
+double share_cache_lines(const Geometry& geometry, Layout& layout) {
+  const Plan& plan = geometry.plan;
+  const int width = byte_width(plan.source_type);
+  for (int dim = layout.swept; dim >= 0; --dim) {
+    const Axis& axis = plan.axes[geometry.dims[dim].axis];
+    const int64_t sharing =
+        std::min({axis.rule.stride, axis.rule.taps,
+                  kCacheLineBytes / std::max<int64_t>(axis.image_stride * width, 1)});
+    if (!geometry.dims[dim].is_tap || geometry.partners[dim] < layout.swept || sharing < 2)
+      continue;
+    if (dim == layout.swept && layout.chunk > 1) return 0;
+    for (const Straddle& straddle : layout.straddles) {
+      if (straddle.dim == dim && straddle.classes() == 1) layout.abreast = straddle;
+    }
+    const bool stays = (layout.abreast || dim == layout.swept) &&
+                       layout.chunk * layout.inner_elements * width * sharing <= kFirstCacheBytes;
+    return stays ? 0 : double(plan.target_elements()) * width * sharing * kCostPerByteReadAgain;
+  }
+  return 0;
+}
+
 // Stops once there are too many.
 std::vector<Stretch> list_stretches(const Geometry& geometry, const Layout& layout,
                                     int64_t variant) {
@@ -167,9 +191,11 @@ std::optional<Layout> try_layout(const Geometry& geometry, int swept, int64_t ch
     }
   }
   const double line_cost = layout.drift ? kCostPerDriftingLine : kCostPerLine;
-  layout.cost =
-      terms * kCostPerCompiledTerm + layout.sweeps * kCostPerSweep + layout.lines() * line_cost;
+  layout.cost = terms * kCostPerCompiledTerm + layout.sweeps * kCostPerSweep +
+                layout.lines() * line_cost + share_cache_lines(geometry, layout);
   layout.lone_share = layout.drift ? 1 : lone_terms / variants / (size * terms_per_index);
+  if (layout.abreast)
+    layout.lone_share = double(layout.abreast->size % kBlockLines) / layout.abreast->size;
   return layout;
 }
 
@@ -202,6 +228,12 @@ Geometry::Geometry(Plan given) : plan(std::move(given)) {
       if (a != b && dims[a].axis == dims[b].axis) partners[a] = static_cast<int>(b);
     }
   }
+}
+
+int64_t Layout::lines_under(const Geometry& geometry, int dim) const {
+  int64_t lines = lines_per_sweep;
+  while (++dim < swept) lines *= geometry.dims[dim].size;
+  return lines;
 }
 
 std::vector<int64_t> Layout::representative(const Geometry& geometry, int64_t variant) const {

@@ -67,12 +67,18 @@ struct Layout {
   std::vector<Straddle> straddles;
   // One list for each combination of the straddles' classes, the last straddle's counting fastest.
   std::vector<std::vector<Stretch>> variants;
+  // If set, a straddle of taps that share cache lines. Each line is written for all of them at
+  // once.
+  std::optional<Straddle> abreast;
   // If set, the stretches are its models, one line each.
   std::optional<Drift> drift;
   double cost;        // in nanoseconds per call, apart from the steps and the memory traffic
   double lone_share;  // of the target, in lines that fill no block
 
   int64_t lines() const { return sweeps * lines_per_sweep; }
+
+  // Under one index of a dimension before the swept one.
+  int64_t lines_under(const Geometry& geometry, int dim) const;
 
   // An index of the target whose straddling dimensions stand for a variant. The others are 0.
   std::vector<int64_t> representative(const Geometry& geometry, int64_t variant) const;

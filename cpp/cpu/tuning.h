@@ -16,6 +16,10 @@ inline constexpr double kCostPerStep = 0.4;
 // More for each step of a line that is not written in a block.
 inline constexpr double kCostPerLoneStep = 0.4;
 
+// For a source that comes from the second-level cache, because it is larger than the first holds.
+inline constexpr double kCostPerByteReadAgain = 0.006;
+inline constexpr int64_t kFirstCacheBytes = 16 << 10;
+
 // Tables stay under this wherever another layout costs no more than a quarter of the memory's time.
 inline constexpr int64_t kUsualProgramBytes = 640 << 10;
 inline constexpr double kCostPerByteToSaveMemory = 0.01;

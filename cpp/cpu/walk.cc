@@ -54,9 +54,15 @@ class Walker {
         extra_(buffers.extra, plan_.weight_elements * weight_width_) {
     lines_.rows = rows_.data();
     lines_.source = source_.input(), lines_.extra = extra_.input();
-    lines_.target_step = layout_.chunk * index_bytes_;
-    lines_.weight_step =
-        layout_.chunk * program.geometry.weight_step(layout_.swept) * weight_width_;
+    // The kernel takes neighbouring lines of a sweep, or one line's taps that are abreast.
+    const std::optional<Straddle>& abreast = layout_.abreast;
+    const int dim = abreast ? abreast->dim : layout_.swept;
+    const int64_t indices = abreast ? 1 : layout_.chunk;
+    target_step_ = abreast ? plan_.axes[program.geometry.dims[dim].axis].tap_stride *
+                                 byte_width(plan_.target_type)
+                           : indices * index_bytes_;
+    lines_.target_step = target_step_;
+    lines_.weight_step = indices * program.geometry.weight_step(dim) * weight_width_;
     lines_.source_lookahead = program.lookahead.source_bytes;
     lines_.target_lookahead = program.lookahead.target_bytes;
     lines_.in_blocks = program.block_lines > 1;
@@ -110,19 +116,32 @@ class Walker {
                      int64_t end) {
     follow(code_.tables, recipe, lines_);
     lines_.reach += last_row_;
-    lines_.source_step = stretch.source_step * source_width_;
-    const bool fits = row_count_ <= kMaxRows || is_move(plan_.operation);
-    const int64_t most_lines = !fits ? 1 : code_.unstaging ? kBlockLines : stretch.lines;
+    const int64_t source_step = stretch.source_step * source_width_;
+    lines_.source_step =
+        layout_.abreast ? layout_.abreast->source_step * source_width_ : source_step;
     const int64_t stop = std::min(end, stretch.first_line + stretch.lines);
-    for (int64_t line = std::max(begin, stretch.first_line); line < stop; line += lines_.count) {
-      uint8_t* const target = sweep_target_ + line * layout_.chunk * index_bytes_;
-      lines_.count = std::min(stop - line, most_lines);
+    for (int64_t line = std::max(begin, stretch.first_line); line < stop; ++line) {
+      const int64_t done = line - stretch.first_line;
+      lines_.source_offset = shift * source_width_ + done * source_step;
+      lines_.weight_offset =
+          done * layout_.chunk * program_.geometry.weight_step(layout_.swept) * weight_width_;
+      write_lines(sweep_target_ + line * layout_.chunk * index_bytes_,
+                  layout_.abreast ? layout_.abreast->size : stop - line, line);
+      if (!layout_.abreast) return;
+    }
+  }
+
+  // Those that `lines_` starts at.
+  void write_lines(uint8_t* target, int64_t count, int64_t line) {
+    const bool fits = row_count_ <= kMaxRows || is_move(plan_.operation);
+    const int64_t at_once = !fits ? 1 : code_.unstaging ? kBlockLines : count;
+    for (; count > 0; count -= at_once, target += at_once * target_step_) {
+      lines_.count = std::min(count, at_once);
       if (!code_.unstaging) lines_.target = target;
-      lines_.source_offset =
-          shift * source_width_ + (line - stretch.first_line) * lines_.source_step;
-      lines_.weight_offset = (line - stretch.first_line) * lines_.weight_step;
       fits ? run_pass(std::min<int64_t>(row_count_, kMaxRows), true, true) : sum_in_passes();
       if (code_.unstaging) unstage(target, line == layout_.lines_per_sweep - 1);
+      lines_.source_offset += at_once * lines_.source_step;
+      lines_.weight_offset += at_once * lines_.weight_step;
     }
   }
 
@@ -182,6 +201,7 @@ class Walker {
   const int64_t index_bytes_;  // of the target, per index of the swept dimension
   uint8_t* const target_;
   const PaddedInput source_, extra_;
+  int64_t target_step_;
   uint8_t* sweep_target_;
   int64_t row_count_, last_row_;  // of the sweep
   Lines lines_{}, staged_;
@@ -201,16 +221,20 @@ int64_t index_in_steps(int64_t turn, int64_t size, int64_t step) {
 
 void walk(const Program& program, const Buffers& buffers, int64_t begin, int64_t end) {
   Walker walker(program, buffers);
-  const int dim = program.lookahead.dim;
+  const Layout& layout = program.code.layout;
   const int64_t step = program.lookahead.step;
-  if (step == 1) return walker.walk(begin, end);
-  int64_t lines = program.code.layout.lines();  // for each index of `dim`
-  for (int outer = 0; outer <= dim; ++outer) lines /= program.geometry.dims[outer].size;
+  if (step == 1 && !layout.abreast) return walker.walk(begin, end);
+  const int dim = layout.abreast ? layout.abreast->dim : program.lookahead.dim;
+  const int64_t size = program.geometry.dims[dim].size,
+                lines = layout.lines_under(program.geometry, dim);
+  // The lines of the first tap stand for all that are abreast.
+  if (layout.abreast) begin = ceil_div(begin, size), end = ceil_div(end, size);
   for (int64_t stop; begin < end; begin = stop) {
-    stop = std::min(end, (begin / lines + 1) * lines);
-    const int64_t size = program.geometry.dims[dim].size, turn = begin / lines % size;
-    const int64_t shift = (index_in_steps(turn, size, step) - turn) * lines;
-    walker.walk(begin + shift, stop + shift);
+    const int64_t turn = begin / lines;
+    stop = std::min(end, (turn + 1) * lines);
+    const int64_t shift =
+        layout.abreast ? turn * (size - 1) : index_in_steps(turn % size, size, step) - turn % size;
+    walker.walk(begin + shift * lines, stop + shift * lines);
   }
 }
 

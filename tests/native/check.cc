@@ -55,6 +55,7 @@ void count_paths(const cpu::Program& program, const std::string& isa, Counts& co
     note("runs", std::ranges::any_of(program.code.tables.pieces, [](auto p) { return p.is_run; }));
   }
   if (plan.gathers()) {
+    note("taps abreast", layout.abreast.has_value());
     note("straddles", layout.variants.size() > 1);
     note("mirrored lines", any_stretch([](auto& stretch) { return stretch.source_step < 0; }));
   } else if (!is_move(plan.operation)) {
