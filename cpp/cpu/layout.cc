@@ -191,7 +191,8 @@ std::optional<Layout> try_layout(const Geometry& geometry, int swept, int64_t ch
     }
   }
   const double line_cost = layout.drift ? kCostPerDriftingLine : kCostPerLine;
-  layout.cost = terms * kCostPerCompiledTerm + layout.sweeps * kCostPerSweep +
+  layout.cost = terms * kCostPerCompiledTerm +
+                layout.sweeps * (kCostPerSweep + rows_per_line(geometry, layout) * kCostPerRow) +
                 layout.lines() * line_cost + share_cache_lines(geometry, layout);
   layout.lone_share = layout.drift ? 1 : lone_terms / variants / (size * terms_per_index);
   if (layout.abreast)

@@ -10,7 +10,7 @@ namespace jaxpad::cpu {
 // spread here over the few dozen calls that a program is likely to serve at the least.
 inline constexpr double kCostPerCompiledTerm = 0.4;
 inline constexpr double kCostPerLine = 8;
-inline constexpr double kCostPerSweep = 40;
+inline constexpr double kCostPerSweep = 35, kCostPerRow = 5;
 inline constexpr double kCostPerDriftingLine = 30;
 inline constexpr double kCostPerStep = 0.4;
 // More for each step of a line that is not written in a block.
