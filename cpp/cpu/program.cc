@@ -17,12 +17,14 @@ double cost(const Layout& layout, double steps) {
 Code compile_cheapest(const Geometry& geometry, std::vector<Layout>& layouts, int vector_bytes,
                       double steps, Code known = {}) {
   std::ranges::stable_sort(layouts, {}, [&](const Layout& layout) { return cost(layout, steps); });
-  const double slack = traffic_bytes(geometry.plan) * kCostPerByteToSaveMemory;
+  const double dear = cost(layouts.front(), steps) * kCostRatioToSaveMemory +
+                      traffic_bytes(geometry.plan) * kCostPerByteToSaveMemory;
   for (const int64_t most_bytes : {kUsualProgramBytes, kMaxProgramBytes}) {
     for (const Layout& layout : layouts) {
-      const bool is_dear = cost(layout, steps) > cost(layouts.front(), steps) + slack;
-      if (is_dear && most_bytes < kMaxProgramBytes) break;
-      if (layout.swept == known.layout.swept && layout.chunk == known.layout.chunk) return known;
+      if (cost(layout, steps) > dear && most_bytes < kMaxProgramBytes) break;
+      if (layout.swept == known.layout.swept && layout.chunk == known.layout.chunk &&
+          known.table_bytes() <= most_bytes)
+        return known;
       if (auto code = compile(geometry, layout, nullptr, vector_bytes, most_bytes)) return *code;
     }
   }

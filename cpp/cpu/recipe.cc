@@ -35,6 +35,10 @@ RecipeWriter::RecipeWriter(Format format, int vector_bytes, int64_t most_bytes,
 
 bool RecipeWriter::add_vector(LaneTerms terms) {
   const int lanes = static_cast<int>(terms.size());
+  const auto is_too_long = [&](const auto& lane) {
+    return std::ssize(lane) * int{sizeof(Step)} > most_bytes_;
+  };
+  if (std::ranges::any_of(terms, is_too_long)) return false;
   const std::span<const Window> windows = source_finder_.cover(terms);
   bool is_plain = lanes == lanes_ && !is_weighted_;
   std::array<int, kMaxLanes> taken{};

@@ -20,9 +20,10 @@ inline constexpr double kCostPerLoneStep = 0.4;
 inline constexpr double kCostPerByteReadAgain = 0.006;
 inline constexpr int64_t kFirstCacheBytes = 16 << 10;
 
-// Tables stay under this wherever another layout costs no more than a quarter of the memory's time.
+// Tables stay under this wherever another layout costs at most twice as much, plus a quarter of
+// the memory's time.
 inline constexpr int64_t kUsualProgramBytes = 640 << 10;
-inline constexpr double kCostPerByteToSaveMemory = 0.01;
+inline constexpr double kCostRatioToSaveMemory = 2, kCostPerByteToSaveMemory = 0.01;
 // These bound the rest, such as a fold of thousands of overlapping taps, whose only other layout is
 // many times slower.
 inline constexpr int64_t kMaxTerms = 8 << 20;
