@@ -36,7 +36,7 @@ def read_kernels(module: Path) -> dict[str, Kernel]:
     for symbol, entry, text in zip(parts[1::2], demangle(*parts[1::2]), parts[2::2], strict=True):
         name = re.sub(r"^voidentry<(.*)>\(.*$", r"\1", entry)
         figures = {key: int(value) for key, value in re.findall(r"(\w+):(\d+)", usage[symbol])}
-        code = [_parse(line) for line in re.findall(r"/\*[0-9a-f]{4,}\*/\s+(.*?)\s*;", text)]
+        code = [parse(line) for line in re.findall(r"/\*[0-9a-f]{4,}\*/\s+(.*?)\s*;", text)]
         kernels[name] = Kernel(name, figures["REG"], figures["STACK"] + figures["LOCAL"], code)
     return kernels
 
@@ -47,7 +47,7 @@ def demangle(*symbols: str) -> list[str]:
     return re.sub(r"jaxpad::|cuda::| ", "", text).splitlines()
 
 
-def _parse(line: str) -> Instruction:
+def parse(line: str) -> Instruction:
     found = re.fullmatch(r"(?:@(\S+)\s+)?(\S+)\s*(.*)", line.replace(".reuse", ""))
     assert found
     opcode, *modifiers = found[2].split(".")

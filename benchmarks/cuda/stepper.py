@@ -3,6 +3,7 @@
 Only integer instructions are evaluated, because no address or loop depends on the data. The
 threads at the lowest address always go next, which stands in for a warp's reconvergence. NVIDIA
 does not document the instructions, so callers compare the addresses with the replay's.
+It also finds what the replay cannot: a race in shared memory, and a barrier that threads miss.
 """
 
 import functools
@@ -21,16 +22,22 @@ WARP_THREADS, BLOCK_THREADS = 32, 256
 LINE_BYTES, BANKS = 128, 32
 PARAMETERS_AT, INSTRUCTION_BYTES = 0x210, 16
 WORD = 0xFFFFFFFF
+SHARED_BYTES = 64 * 1024
 EXITED = 1 << 30
+NOBODY, SEVERAL = -1, -2  # in place of a thread's number
 
 Words = NDArray[np.uint64]  # one per thread
 Flags = NDArray[np.bool_]
 
-_ON_DATA = re.compile(r"[FD](ADD|MUL|FMA|SEL|SETP)|F2FP|FCHK|HADD2|MUFU|B2R")
-_NO_EFFECT = re.compile(r"BAR|BMOV|BREAK|BSSY|BSYNC|CALL|NOP|WARPSYNC")
+_ON_DATA = re.compile(r"[FD](ADD|MUL|FMA|SEL|SETP)|F2FP|FCHK|HADD2|MUFU")
+_NO_EFFECT = re.compile(r"BMOV|BREAK|BSSY|BSYNC|CALL|NOP|WARPSYNC")
 _PREDICATE = re.compile(r"!?U?P[0-9T]")
 _RELATIONS = {n: getattr(operator, n.lower()) for n in ("EQ", "NE", "LT", "LE", "GT", "GE")}
 _CONNECTIVES = {"AND": operator.and_, "OR": operator.or_, "XOR": operator.xor}
+
+
+class HazardError(Exception):
+    """What a block does would depend on the timing of its threads."""
 
 
 @dataclass
@@ -52,8 +59,12 @@ class Counts:
 
 def step_through(code: Sequence[Instruction], parameters: bytes, blocks: Sequence[int]) -> Counts:
     threads = _Threads(parameters, blocks)
-    while (address := int(threads.next.min())) != EXITED:
-        threads.execute(code[address], threads.next == address)
+    while threads.next.min() != EXITED:
+        ready = np.where(threads.waiting, EXITED, threads.next)
+        if (address := int(ready.min())) == EXITED:
+            threads.pass_barrier()
+        else:
+            threads.execute(code[address], ready == address)
     return threads.counts
 
 
@@ -90,7 +101,19 @@ class _Threads:
             "UPT": self.zero + 1,
         }
         self.next = np.zeros(self.size, np.int64)
+        self.waiting = np.zeros(self.size, np.bool_)  # at a barrier
+        self.block = np.arange(self.size) // BLOCK_THREADS
+        self.shared = np.zeros((len(blocks), SHARED_BYTES), np.uint8)
+        # Who has touched each byte since the last barrier.
+        self.reader, self.writer = np.full((2, *self.shared.shape), NOBODY, np.int16)
         self.counts = Counts()
+
+    def pass_barrier(self) -> None:
+        places = self.next.reshape(-1, BLOCK_THREADS)
+        if (places != places[:, :1]).any():
+            raise HazardError("a block's threads do not all reach the same barrier")
+        self.waiting[:] = False
+        self.reader[:] = self.writer[:] = NOBODY
 
     def execute(self, instruction: Instruction, here: Flags) -> None:
         self.counts.instructions += int(here.reshape(-1, WARP_THREADS).any(axis=1).sum())
@@ -177,6 +200,13 @@ class _Threads:
     def _bra(self, *operands: str) -> None:
         taken = self.active & self.flag(operands[0] if len(operands) == 2 else "PT")
         self.next[taken] = int(operands[-1], 16) // INSTRUCTION_BYTES
+
+    def _bar(self, _: str, vote: str = "!PT") -> None:
+        self.waiting |= self.active
+        self.write("vote", self.flag(vote))
+
+    def _b2r(self, _: str, target: str) -> None:
+        self.write(target, self.flag("vote").reshape(-1, BLOCK_THREADS).any(axis=1)[self.block])
 
     def _mov(self, target: str, source: str) -> None:
         self.write(target, self.word(source))
@@ -265,9 +295,11 @@ class _Threads:
         chosen = ((whole >> 8 * (choices >> 4 * i & 7) & 0xFF) << 8 * i for i in range(4))
         self.write(target, sum(chosen, self.zero))
 
-    def _p2r(self, target: str, _: str, rest: str, mask: str) -> None:
-        flags = sum((self.word(f"P{i}") << i for i in range(7)), self.zero)
+    def _p2r(self, target: str, file: str, rest: str, mask: str) -> None:
+        flags = sum((self.word(f"{file[:-1]}{i}") << i for i in range(7)), self.zero)
         self.write(target, flags & self.word(mask) | self.word(rest) & ~self.word(mask))
+
+    _p2ur = _p2r
 
     def _r2p(self, _: str, source: str, mask: str) -> None:
         for i in range(7):
@@ -284,13 +316,34 @@ class _Threads:
         self._stg(address, target)
         self.write(target, self.zero)
 
-    def _sts(self, address: str, _: str) -> None:
+    def access_shared(self, address: str, writes: bool) -> tuple[NDArray, NDArray]:
+        """Counts the conflicts, and gives the place in `shared` of each active thread's bytes."""
+        starts = (self.address(address) & WORD).astype(np.int64)
         # A wider access takes neighbouring banks, so its first word tells the conflicts.
-        words = np.where(self.active, (self.address(address) // 4).astype(np.int64), -1)
-        words, is_new = _distinct(words)
+        words, is_new = _distinct(np.where(self.active, starts // 4, -1))
         in_bank = (words[..., None] % BANKS == np.arange(BANKS)) & is_new[..., None]
         self.counts.wavefronts += int(in_bank.sum(axis=1).max(axis=1).sum())
+        place = self.block[self.active, None], starts[self.active, None] + np.arange(self.width())
+
+        thread = np.flatnonzero(self.active)[:, None] % BLOCK_THREADS
+        users = self.writer if writes else self.reader
+        is_shared = (users[place] != NOBODY) & (users[place] != thread)
+        users[place] = thread
+        is_shared |= users[place] != thread  # with another thread of this instruction
+        users[tuple(np.broadcast_to(part, is_shared.shape)[is_shared] for part in place)] = SEVERAL
+        writer, reader = self.writer[place], self.reader[place]
+        is_private = (writer == thread) & ((reader == thread) | (reader == NOBODY))
+        if not (is_private | (writer == NOBODY)).all():
+            raise HazardError("threads race on shared memory")
+        return place
+
+    def _sts(self, address: str, source: str) -> None:
+        words = np.stack([self.word(self.after(source, i)) for i in range(4)], axis=1)
+        data = words[self.active].astype(np.uint32).view(np.uint8)
+        self.shared[self.access_shared(address, writes=True)] = data[:, : self.width()]
 
     def _lds(self, target: str, address: str) -> None:
-        self._sts(address, target)
-        self.write(target, self.zero)
+        data = np.zeros((self.size, max(self.width(), 4)), np.uint8)
+        data[self.active, : self.width()] = self.shared[self.access_shared(address, writes=False)]
+        for i, word in enumerate(data.view(np.uint32).T):
+            self.write(self.after(target, i), word)
