@@ -29,6 +29,8 @@ ALTERNATIVES = {
     "interleave_from_threads": (64, 2**30),
     "lane_spread": (2, 16),
     "stage_from_lines": (4, 2**30),
+    "stage_from_sectors": (2, 6),
+    "instructions_per_byte": (5, 20),
     "transpose_below_bytes": (1, 256),
 }
 

@@ -120,7 +120,7 @@ template <int kWidth, class Accumulator>
 bool try_weighted(Accumulator accumulator, const Call& call) {
   constexpr int kBytes = kWidth * sizeof(typename Accumulator::Stored), kLanes = most_lanes(kBytes);
   Plan plan = call.plan;
-  if (kWidth > 1 && widen_move(plan, call.buffers) < kWidestAccess) return false;
+  if (kWidth > 1 && widen_units(plan, call.buffers) < kWidestAccess) return false;
   const Weighted<Accumulator, kWidth, int32_t> transfer(accumulator, plan, call.buffers);
   return choose_lanes(plan, call.buffers, kBytes) == kLanes
              ? try_copy<kLanes, GatherAxis, int32_t>(transfer, plan, call)
@@ -131,7 +131,7 @@ bool try_weighted(Accumulator accumulator, const Call& call) {
 
 void launch_copy(const Call& call) {
   Plan plan = call.plan;
-  visit_power_of_two<1, kWidestAccess>(widen_move(plan, call.buffers), [&](auto bytes) {
+  visit_power_of_two<1, kWidestAccess>(widen_units(plan, call.buffers), [&](auto bytes) {
     launch_units<decltype(bytes)::value>(plan, call);
   });
 }

@@ -36,10 +36,8 @@ void run(const Call& call) {
     if (!try_launch_staged_copy(call)) launch_weighted_copy(call);
   } else if (needs_teams(plan)) {
     launch_team_sum(call);
-  } else if (is_weighted(plan.operation)) {
-    launch_weighted_sum(call);
-  } else {
-    launch_plain_sum(call);
+  } else if (!try_launch_staged_sum(call)) {
+    is_weighted(plan.operation) ? launch_weighted_sum(call) : launch_plain_sum(call);
   }
 }
 

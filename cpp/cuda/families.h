@@ -39,6 +39,9 @@ bool try_launch_staged_copy(const Call& call);
 void launch_plain_sum(const Call& call);
 void launch_weighted_sum(const Call& call);
 
+// Such a sum whose direct loads would scatter, with the same bits. Returns false for any other.
+bool try_launch_staged_sum(const Call& call);
+
 // Any sum. A team of threads shares an element's terms.
 void launch_team_sum(const Call& call);
 

@@ -30,6 +30,12 @@ inline bool fits_narrow_indices(const Plan& plan, int64_t largest) {
          std::ranges::count(plan.axes, false, &Axis::passes_through) <= kSpatialCapacity<int32_t>;
 }
 
+// The sum of two offsets, or kFill if either is.
+template <class Index>
+JAXPAD_INLINE Index add_offsets(Index a, Index b) {
+  return (a | b) < 0 ? kFill : a + b;
+}
+
 // One coordinate of a flat index.
 template <class Index>
 struct Digit {

@@ -27,6 +27,11 @@ namespace jaxpad::cuda {
 
 struct NoSharedMemory {};
 
+// A thread's place in a shared array. A spare after each warp's spreads the strides that are powers
+// of two over the banks.
+inline constexpr int kThreadSlots = kBlockThreads + kBlockThreads / kWarpThreads;
+JAXPAD_INLINE unsigned slot(unsigned thread) { return thread + thread / kWarpThreads; }
+
 #ifndef JAXPAD_REPLAY
 
 template <class Shared>
@@ -61,8 +66,10 @@ class DeviceBlock {
 template <class Kernel>
 __global__ void __launch_bounds__(kBlockThreads, Kernel::kMinBlocks)
     entry(const __grid_constant__ Kernel kernel) {
-  __shared__ typename Kernel::Shared shared;
-  DeviceBlock block(shared);
+  // Bytes, because a __shared__ variable cannot have default values.
+  using Shared = typename Kernel::Shared;
+  alignas(Shared) __shared__ unsigned char memory[sizeof(Shared)];
+  DeviceBlock block(*reinterpret_cast<Shared*>(memory));
   kernel(block);
 }
 

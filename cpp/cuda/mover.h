@@ -76,8 +76,7 @@ class Mover {
       const SpatialAxis<Index> axis = spatial_[i];  // read once for all lanes
       JAXPAD_DEVICE_UNROLL()
       for (int lane = 0; lane < kLanes; ++lane) {
-        const Index offset = axis.offset(first + lane);
-        offsets[lane] = (offsets[lane] | offset) < 0 ? kFill : offsets[lane] + offset;
+        offsets[lane] = add_offsets(offsets[lane], axis.offset(first + lane));
       }
     }
     return offsets;

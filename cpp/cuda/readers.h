@@ -27,10 +27,14 @@ inline Range unmirrored(const RuleSpec& rule) {
   return {begin, std::max(begin, std::min(rule.size - margin, rule.span() - rule.lo))};
 }
 
+// One tap and a stride of 1, as in a pad.
+inline bool is_shift(const RuleSpec& rule) {
+  return rule.kind != Kind::kNearest && rule.taps == 1 && rule.stride == 1;
+}
+
 // Whether the readers of each index form at most two evenly spaced runs.
 inline bool has_two_runs(const RuleSpec& rule) {
-  if (rule.kind != Kind::kWindow || fills(rule.mode)) return true;
-  if (clamps(rule.mode) && rule.taps == 1 && rule.stride == 1) return true;
+  if (rule.kind != Kind::kWindow || fills(rule.mode) || is_shift(rule)) return true;
   const int64_t left = std::max<int64_t>(rule.lo, 0);
   const int64_t right = std::max<int64_t>(rule.span() - rule.lo - rule.size, 0);
   if (clamps(rule.mode)) return overhang(rule) <= 1 && left + right <= rule.size;
@@ -77,9 +81,21 @@ inline int64_t rotation_period(const Axis& axis) {
   return std::lcm(axis.rule.stride, axis.rule.dilation) * count;
 }
 
+// After how many indices a window's readers recur, with the same taps in the same order.
+inline int64_t reader_period(const Axis& axis) {
+  return std::lcm(axis.rule.stride, rotation_period(axis));
+}
+
 template <class Index>
 struct Term {
   Index cell = 0, weight = 0;
+
+  // Wraps, because a reader that does not exist may lie outside the range of Index.
+  JAXPAD_INLINE Term operator+(Term other) const {
+    using Unsigned = std::make_unsigned_t<Index>;
+    return {static_cast<Index>(Unsigned(cell) + other.cell),
+            static_cast<Index>(Unsigned(weight) + other.weight)};
+  }
 };
 
 // The readers of one index, in few enough registers to keep. `second` counts from reader 0 too.
@@ -109,16 +125,17 @@ class ReaderAxis {
         unmirrored_end_(static_cast<Index>(unmirrored(axis.rule).end)),
         position_stride_(static_cast<Index>(axis.position_stride)),
         tap_stride_{static_cast<Index>(axis.tap_stride), static_cast<Index>(axis.weight_stride)},
-        is_shift_(!rule_.is_nearest && axis.rule.taps == 1 && axis.rule.stride == 1) {
+        is_shift_(is_shift(axis.rule)) {
     const ReaderCount count = count_readers(axis.rule);
-    const bool has_one_run = is_shift_ && clamps(axis.rule.mode);
-    shares_coordinates_ =
-        !has_one_run && count.at_ends / count.per_coordinate > count.per_coordinate;
+    shares_coordinates_ = !is_shift_ && count.at_ends / count.per_coordinate > count.per_coordinate;
     if (const int64_t period = rotation_period(axis); period > 1) {
       rotation_ = {period / count.per_coordinate, count.per_coordinate};
     }
     if (rule_.is_nearest || is_shift_) {
-      step_ = {position_stride_, 0};
+      // The period is 1 unless the mode repeats. One longer than the span is never stepped over.
+      step_ = {
+          lesser(rule_.window.boundary.period.value(), rule_.window.positions) * position_stride_,
+          0};
     } else if (count.per_coordinate > 1) {
       const Index taps = rule_.window.tap_step.value();
       step_ = {taps * tap_stride_.cell - rule_.window.position_step.value() * position_stride_,
@@ -163,16 +180,18 @@ class ReaderAxis {
     return runs;
   }
 
+  JAXPAD_INLINE Term<Index> nth(const TwoRuns<Index>& runs, Term<Index> base, int n) const {
+    const bool is_first = n < runs.split;
+    return reader(base,
+                  {is_first ? runs.first.cell : runs.second.cell,
+                   is_first ? runs.first.weight : runs.second.weight},
+                  n);
+  }
+
   template <class Visit>
   JAXPAD_INLINE void for_each(const TwoRuns<Index>& runs, Term<Index> base, Visit visit) const {
     JAXPAD_DEVICE_UNROLL(1)
-    for (int i = 0; i < runs.count; ++i) {
-      const bool is_first = i < runs.split;
-      visit(reader(base,
-                   {is_first ? runs.first.cell : runs.second.cell,
-                    is_first ? runs.first.weight : runs.second.weight},
-                   i));
-    }
+    for (int n = 0; n < runs.count; ++n) visit(nth(runs, base, n));
   }
 
  private:
@@ -193,23 +212,22 @@ class ReaderAxis {
   JAXPAD_INLINE void for_each_run(Index index, Share share, Visit visit) const {
     const WindowRule<Index>& window = rule_.window;
     Coordinates<Index> coordinates{index, index + 1};
-    Index neighbours = 1;
     if (index < unmirrored_begin_ || index >= unmirrored_end_) {
       coordinates = window.boundary.coordinates(index, -window.lo, window.span - window.lo);
-      if (is_shift_ && clamps(window.boundary.mode)) {
-        neighbours = coordinates.end - coordinates.first;
-        coordinates.end = lesser<Index>(coordinates.end, coordinates.first + 1);
-      }
+      if (is_shift_) coordinates.step = window.span;  // a whole leg is one run
     }
     coordinates.first += share.member * coordinates.step;
     coordinates.mirror += share.member * coordinates.step;
     coordinates.step *= share.members;
-    coordinates.for_each([&](Index at) { visit(run_at(at, neighbours)); });
+    coordinates.for_each([&](Index at) { visit(run_at(at, coordinates.end)); });
   }
 
-  JAXPAD_INLINE Run run_at(Index at, Index neighbours) const {
+  JAXPAD_INLINE Run run_at(Index at, Index end) const {
     const WindowRule<Index>& window = rule_.window;
-    if (is_shift_) return {{(at + window.lo) * position_stride_}, neighbours};
+    if (is_shift_) {
+      return {{(at + window.lo) * position_stride_},
+              1 + window.boundary.period.quotient(end - 1 - at)};
+    }
     if (rule_.is_nearest) {
       const Index first = rule_.nearest.first_position(at);
       return {{first * position_stride_}, rule_.nearest.first_position(at + 1) - first};
@@ -226,8 +244,7 @@ class ReaderAxis {
   Digit<Index> digit_, rotation_;
   Index unmirrored_begin_, unmirrored_end_, position_stride_;
   Term<Index> tap_stride_, step_;
-  bool is_shift_;  // one tap and a stride of 1, as in a pad
-  bool shares_coordinates_;
+  bool is_shift_, shares_coordinates_;
 };
 
 }  // namespace jaxpad::cuda

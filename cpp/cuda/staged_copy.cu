@@ -21,8 +21,9 @@ class StagedCopy {
   static constexpr int kBatch = lesser(kStageBytes / (kUnits * kBytes), 32);
 
   struct Shared {
-    // A spare pack after each warp's spreads the strides that are powers of two.
-    Pack<Target, kLanes> packs[kBatch][kBlockThreads + kBlockThreads / kWarpThreads];
+    Pack<Target, kLanes> packs[kBatch][kThreadSlots];
+    Pack<int32_t, kLanes> offsets[kThreadSlots];
+    Sweep<int32_t>::Task tasks[kBlockThreads];
   };
 
   // The source's neighbours lie `stride` apart among a block's units.
@@ -32,36 +33,41 @@ class StagedCopy {
 
   template <class Block>
   JAXPAD_DEVICE void operator()(Block& block) const {
-    auto& packs = block.shared.packs;
+    Shared& shared = block.shared;
     block.each_thread([&](int thread) {
-      const Source fill = mover_.transfer.fill();
-      JAXPAD_DEVICE_UNROLL(1)
-      for (int n = thread; n < kUnits; n += kBlockThreads) {
-        const int column = rows_.quotient(n);
-        const unsigned unit = column < stride_ ? rows_.remainder(n) * stride_ + column : n;
-        const unsigned owner = unit / kLanes, lane = unit % kLanes;
-        const auto task = mover_.sweep.task(block.index(), owner);
-        if (task.repeats == 0) continue;
-        const int32_t offset = mover_.template locate<1>(task.first + lane)[0];
-        const auto factor = mover_.transfer.factor(task.first + lane, offset == kFill);
-        Source batch[kBatch];
-        mover_.template read<kBatch>(offset, fill, 0, task.repeats,
-                                     [&](int i, Source value) { batch[i] = value; });
-        JAXPAD_DEVICE_UNROLL()
-        for (int i = 0; i < kBatch; ++i)
-          packs[i][slot(owner)][lane] = mover_.transfer.apply(batch[i], factor);
-      }
+      const auto task = shared.tasks[thread] = mover_.sweep.task(block.index(), thread);
+      shared.offsets[slot(thread)] = mover_.template locate<kLanes>(task.first);
     });
+    block.each_thread([&](int thread) { stage(shared, thread); });
     block.each_thread([&](int thread) {
-      const auto task = mover_.sweep.task(block.index(), thread);
-      if (task.repeats == 0) return;
-      mover_.template write<kBatch, kLanes>(task.first, task.repeats,
-                                            [&](int i) { return packs[i][slot(thread)]; });
+      const auto [first, repeats] = shared.tasks[thread];
+      if (repeats == 0) return;
+      mover_.template write<kBatch, kLanes>(first, repeats,
+                                            [&](int i) { return shared.packs[i][slot(thread)]; });
     });
   }
 
  private:
-  static JAXPAD_DEVICE unsigned slot(unsigned thread) { return thread + thread / kWarpThreads; }
+  JAXPAD_DEVICE void stage(Shared& shared, int thread) const {
+    const Source fill = mover_.transfer.fill();
+    JAXPAD_DEVICE_UNROLL(1)
+    for (int n = thread; n < kUnits; n += kBlockThreads) {
+      const int column = rows_.quotient(n);
+      const unsigned unit = column < stride_ ? rows_.remainder(n) * stride_ + column : n;
+      const unsigned owner = unit / kLanes, lane = unit % kLanes;
+      const auto task = shared.tasks[owner];
+      if (task.repeats == 0) continue;
+      const int32_t offset = shared.offsets[slot(owner)][lane];
+      const auto factor = mover_.transfer.factor(task.first + lane, offset == kFill);
+      Source batch[kBatch];
+      mover_.template read<kBatch>(offset, fill, 0, task.repeats,
+                                   [&](int i, Source value) { batch[i] = value; });
+      JAXPAD_DEVICE_UNROLL()
+      for (int i = 0; i < kBatch; ++i) {
+        shared.packs[i][slot(owner)][lane] = mover_.transfer.apply(batch[i], factor);
+      }
+    }
+  }
 
   Mover<Transfer, SpatialAxis, int32_t> mover_;
   int stride_;
@@ -108,7 +114,7 @@ bool try_staged(const Transfer& transfer, const Plan& plan, const Call& call, Ro
 
 bool try_launch_staged_copy(const Call& call) {
   Plan plan = call.plan;
-  const int unit_bytes = widen_move(plan, call.buffers);
+  const int unit_bytes = widen_units(plan, call.buffers);
   const std::optional<Rows> rows = scattered_rows(plan, unit_bytes);
   // A unit of the widest access is half a sector by itself.
   if (!rows || unit_bytes == kWidestAccess) return false;

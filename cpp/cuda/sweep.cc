@@ -44,7 +44,7 @@ Pattern reader_pattern(const Axis& axis) {
     regular.begin = (rule.offset + rule.denominator - rule.numerator) / rule.denominator;
     regular.end = (rule.positions * rule.numerator + rule.offset) / rule.denominator;
   } else {
-    pattern.step = std::lcm(rule.stride, rotation_period(axis));
+    pattern.step = reader_period(axis);
     pattern.source_step = pattern.step / rule.stride;
     // No tap may lack its position.
     const int64_t reach = (rule.taps - 1) * rule.dilation;

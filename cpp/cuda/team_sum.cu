@@ -9,6 +9,7 @@
 
 #include "cuda/sweep.h"
 #include "cuda/totals.h"
+#include "cuda/widen.h"
 
 namespace jaxpad::cuda {
 
@@ -35,10 +36,11 @@ struct TeamPlan {
   bool members_adjoin;
 };
 
-template <class Accumulator, bool kWeighted, int kRepeats, class Index>
+// One load brings a cell for each of kWidth neighbouring elements.
+template <class Accumulator, bool kWeighted, int kRepeats, int kWidth, class Index>
 class TeamSum {
   using Sum = typename Accumulator::Sum;
-  using Partial = Totals<Sum, kRepeats, 1>;
+  using Partial = Totals<Sum, kRepeats, kWidth>;
   using Task = typename Sweep<Index>::Task;
 
  public:
@@ -47,13 +49,15 @@ class TeamSum {
 
   struct Shared {
     Partial partials[kBlockThreads];
+    Task tasks[kBlockThreads];
     bool is_put_off[kBlockThreads];
   };
 
-  TeamSum(Accumulator accumulator, const Call& call, const TeamPlan& teams, const SweepPlan& sweep)
-      : summation_(accumulator, call.plan, call.buffers),
+  TeamSum(Accumulator accumulator, const Plan& plan, const Buffers& buffers, const TeamPlan& teams,
+          const SweepPlan& sweep)
+      : summation_(accumulator, plan, buffers),
         sweep_(sweep),
-        through_(call.plan),
+        through_(plan),
         axis_count_(static_cast<int>(teams.axes.size())),
         team_bits_(teams.team_bits),
         members_adjoin_(teams.members_adjoin) {
@@ -69,16 +73,18 @@ class TeamSum {
   JAXPAD_DEVICE void operator()(Block& block) const {
     Shared& shared = block.shared;
     const int teams = kBlockThreads >> team_bits_;
-    const auto task_of = [&](int team) { return sweep_.task(Index{block.index()} * teams + team); };
     const bool any_put_off = block.any_thread([&](int team) {
-      return shared.is_put_off[team] = team < teams && is_too_heavy(task_of(team));
+      if (team >= teams) return false;
+      const Task task = shared.tasks[team] = sweep_.task(Index{block.index()} * teams + team);
+      return shared.is_put_off[team] = is_too_heavy(task);
     });
     // Round -1 is every team's own, and each later one is the block's for one team.
     JAXPAD_DEVICE_UNROLL(1)
     for (int round = -1; round < (any_put_off ? teams : 0); ++round) {
       if (round >= 0 && !shared.is_put_off[round]) continue;
       sum_in_teams(block, round < 0 ? team_bits_ : kBlockBits, [&](int team) {
-        return round < 0 && shared.is_put_off[team] ? Task{} : task_of(round < 0 ? team : round);
+        return round < 0 && shared.is_put_off[team] ? Task{}
+                                                    : shared.tasks[round < 0 ? team : round];
       });
     }
   }
@@ -132,9 +138,9 @@ class TeamSum {
     }
     if (task.repeats == 0 || member != 0) return partial;
     for_each_further_term(task.first, [&](Term<Index> base) {
-      for_each_term<kNestedAxes, kTeamLoads / kRepeats>(
+      for_each_term<kNestedAxes, kTermsInFlight>(
           axes_, shares, task.first, base, [&](Term<Index> term) {
-            summation_.template add_term<1>(partial, term, sweep_.source_step, task.repeats);
+            summation_.template add_term<kWidth>(partial, term, sweep_.source_step, task.repeats);
           });
     });
     return partial;
@@ -167,12 +173,15 @@ class TeamSum {
 
   JAXPAD_DEVICE void join(Partial& into, const Partial& other) const {
     JAXPAD_DEVICE_UNROLL()
-    for (int i = 0; i < kRepeats; ++i) {
-      into.sums[i][0] = summation_.add(into.sums[i][0], other.sums[i][0]);
+    for (int i = 0; i < kRepeats * kWidth; ++i) {
+      Sum& sum = into.sums[i / kWidth][i % kWidth];
+      sum = summation_.add(sum, other.sums[i / kWidth][i % kWidth]);
     }
     if constexpr (kWeighted) into.weight += other.weight;
   }
 
+  static constexpr int kTermsInFlight =
+      batch_size(kWidth * sizeof(typename Accumulator::Stored), 1) / kRepeats;
   static constexpr int kSerialBits = floor_log2(kMaxSerialTerms);
 
   Summation<Accumulator, kWeighted> summation_;
@@ -213,10 +222,20 @@ TeamPlan plan_teams(const Plan& plan) {
   return {axes, floor_log2(static_cast<int64_t>(members)), members_adjoin};
 }
 
-template <bool kWeighted, int kRepeats, class Index, class Accumulator>
-bool try_teams(Accumulator accumulator, const Call& call, const TeamPlan& teams) {
+template <bool kWeighted, int kRepeats, int kWidth, class Index, class Accumulator>
+bool try_teams(Accumulator accumulator, const Call& call) {
+  Plan plan = call.plan;
+  // Pairing along a spatial axis would change its rule, and with it the teams.
+  if (kWidth > 1 &&
+      (!plan.axes.back().passes_through() || plan.axes.back().rule.size % kWidth != 0 ||
+       widen_units(plan, call.buffers) < kWidestAccess)) {
+    return false;
+  }
+  const TeamPlan teams = plan_teams(plan);
   const SweepPlan sweep = plan_sweep(
-      call.plan, {byte_width(call.plan.target_type), 1, kRepeats, kOneBatch, 1 << teams.team_bits});
+      plan, {kWidth * byte_width(plan.target_type), 1, kRepeats, kOneBatch, 1 << teams.team_bits});
+  const int64_t blocks = ceil_div<int64_t>(sweep.threads(), kBlockThreads >> teams.team_bits);
+  if (kWidth > 1 && blocks < tuning.blocks_to_fill) return false;
   if constexpr (sizeof(Index) == 4) {
     // A member steps over the other members' readers, by one each or by a whole period.
     const auto overshoots = [](const Axis& axis) {
@@ -224,25 +243,28 @@ bool try_teams(Accumulator accumulator, const Call& call, const TeamPlan& teams)
       return largest_intermediate(axis.rule) + period * kBlockThreads > tuning.narrow_index_limit;
     };
     if (std::ranges::any_of(teams.axes, overshoots) ||
-        !fits_narrow_indices(call.plan, sweep.largest_index())) {
+        !fits_narrow_indices(plan, sweep.largest_index())) {
       return false;
     }
   }
-  launch(TeamSum<Accumulator, kWeighted, kRepeats, Index>(accumulator, call, teams, sweep),
-         ceil_div<int64_t>(sweep.threads(), kBlockThreads >> teams.team_bits), call);
+  launch(TeamSum<Accumulator, kWeighted, kRepeats, kWidth, Index>(accumulator, plan, call.buffers,
+                                                                  teams, sweep),
+         blocks, call);
   return true;
 }
 
 template <bool kWeighted, class Accumulator>
 void launch_teams(Accumulator accumulator, const Call& call) {
-  const TeamPlan teams = plan_teams(call.plan);
   if constexpr (kIsCommon<Accumulator> && !kWeighted) {
-    if (teams.team_bits == 0 ? try_teams<false, kTeamLoads, int32_t>(accumulator, call, teams)
-                             : try_teams<false, kTeamRepeats, int32_t>(accumulator, call, teams)) {
+    constexpr int kFull = kWidestAccess / sizeof(typename Accumulator::Stored);
+    if (try_teams<false, kTeamLoads / kFull, kFull, int32_t>(accumulator, call)) return;
+    if (plan_teams(call.plan).team_bits == 0
+            ? try_teams<false, kTeamLoads, 1, int32_t>(accumulator, call)
+            : try_teams<false, kTeamRepeats, 1, int32_t>(accumulator, call)) {
       return;
     }
   }
-  try_teams<kWeighted, kTeamRepeats, int64_t>(accumulator, call, teams);
+  try_teams<kWeighted, kTeamRepeats, 1, int64_t>(accumulator, call);
 }
 
 }  // namespace

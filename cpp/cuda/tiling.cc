@@ -10,8 +10,6 @@ namespace jaxpad::cuda {
 namespace {
 
 using Dims = std::vector<TiledDim>;
-using Stride = int64_t TiledDim::*;
-constexpr Stride kSource = &TiledDim::source_stride, kTarget = &TiledDim::target_stride;
 
 bool is_strided(const RuleSpec& rule, bool gathers) {
   if (rule.kind == Kind::kNearest || rule.lo != 0 || overhang(rule) > 0) return false;

@@ -20,6 +20,9 @@ struct TiledDim {
   int64_t tiles() const { return ceil_div(size, extent); }
 };
 
+using Stride = int64_t TiledDim::*;
+inline constexpr Stride kSource = &TiledDim::source_stride, kTarget = &TiledDim::target_stride;
+
 struct Tiling {
   std::vector<TiledDim> by_source, by_target;  // innermost first
   int64_t tile_units, tiles;

@@ -29,60 +29,88 @@ class Summation {
 
   JAXPAD_DEVICE Sum add(Sum a, Sum b) const { return accumulator_.add(a, b); }
 
-  // Adds one unit of kCells cells to each repeat. Neighbouring cells share a sum if there are more
-  // cells than sums.
-  template <int kCells, int kRepeats, int kWidth, class Index>
-  JAXPAD_DEVICE void add_term(Totals<Sum, kRepeats, kWidth>& totals, Term<Index> term, Index step,
-                              int repeats) const {
-    using Cells = Pack<Stored, kCells>;
-    const Cells* source = static_cast<const Cells*>(buffers_.source) + term.cell;
-    Cells batch[kRepeats] = {};
+  // One unit of kCells cells for each repeat, and their weight.
+  template <int kCells, int kRepeats>
+  struct Loaded {
+    Pack<Stored, kCells> cells[kRepeats];
+    Sum weight;
+  };
+
+  // Those past `repeats` are zeros.
+  template <int kCells, int kRepeats, class Index>
+  JAXPAD_DEVICE Loaded<kCells, kRepeats> load_term(Term<Index> term, Index step,
+                                                   int repeats) const {
+    const auto* source = static_cast<const Pack<Stored, kCells>*>(buffers_.source) + term.cell;
+    Loaded<kCells, kRepeats> loaded = {};
     JAXPAD_DEVICE_UNROLL()
     for (int i = 0; i < kRepeats; ++i, source = advance(source, step)) {
-      if (i < repeats) batch[i] = load(source);
+      if (i < repeats) loaded.cells[i] = load(source);
     }
-    Sum weight{};
     if constexpr (kWeighted) {
-      weight = load(static_cast<const Sum*>(buffers_.extra) + term.weight);
-      totals.weight += weight;
+      if (repeats > 0) loaded.weight = load(static_cast<const Sum*>(buffers_.extra) + term.weight);
     }
+    return loaded;
+  }
+
+  // Neighbouring cells share a sum if there are more cells than sums.
+  template <int kCells, int kRepeats, int kWidth>
+  JAXPAD_DEVICE void add_loaded(Totals<Sum, kRepeats, kWidth>& totals,
+                                const Loaded<kCells, kRepeats>& loaded) const {
+    if constexpr (kWeighted) totals.weight += loaded.weight;
     JAXPAD_DEVICE_UNROLL()
     for (int i = 0; i < kRepeats; ++i) {
       JAXPAD_DEVICE_UNROLL()
       for (int cell = 0; cell < kCells; ++cell) {
-        Sum value = widen(accumulator_, batch[i][cell]);
-        if constexpr (kWeighted) value = weight * value;
+        Sum value = widen(accumulator_, loaded.cells[i][cell]);
+        if constexpr (kWeighted) value = loaded.weight * value;
         Sum& sum = totals.sums[i][cell / (kCells / kWidth)];
         sum = add(sum, value);
       }
     }
   }
 
+  template <int kCells, int kRepeats, int kWidth, class Index>
+  JAXPAD_DEVICE void add_term(Totals<Sum, kRepeats, kWidth>& totals, Term<Index> term, Index step,
+                              int repeats) const {
+    add_loaded(totals, load_term<kCells, kRepeats>(term, step, repeats));
+  }
+
+  // Before rounding.
+  template <int kRepeats, int kWidth>
+  JAXPAD_DEVICE Sum result(const Totals<Sum, kRepeats, kWidth>& totals, int repeat, int i) const {
+    if constexpr (kWeighted) {
+      if (is_mean_) return weighted_mean(totals.sums[repeat][i], totals.weight);
+    }
+    return totals.sums[repeat][i];
+  }
+
+  // Calls visit(target, convert), where convert() makes an element of the target from a result().
+  template <class Visit>
+  JAXPAD_DEVICE void visit_target(Visit visit) const {
+    if constexpr (kWeighted && sizeof(Sum) > sizeof(Stored)) {
+      if (!narrows_) return visit(static_cast<Sum*>(buffers_.target), [](Sum sum) { return sum; });
+    }
+    visit(static_cast<Stored*>(buffers_.target),
+          [&](Sum sum) { return narrow(accumulator_, sum); });
+  }
+
   // `first` and `period` count units of kWidth elements, and each lane is one unit.
   template <int kLanes, int kRepeats, int kWidth, class Index>
   JAXPAD_DEVICE void write(const Totals<Sum, kRepeats, kWidth> (&lanes)[kLanes], Index first,
                            Index period, int repeats) const {
-    const auto write_as = [&](auto convert) {
+    visit_target([&](auto* elements, auto convert) {
       using Result = decltype(convert(Sum{}));
-      auto* target = static_cast<Pack<Result, kWidth>*>(buffers_.target) + first;
+      auto* target = reinterpret_cast<Pack<Result, kWidth>*>(elements) + first;
       JAXPAD_DEVICE_UNROLL()
       for (int i = 0; i < kRepeats; ++i, target = advance(target, period)) {
         Pack<Result, kLanes * kWidth> results;
         JAXPAD_DEVICE_UNROLL()
         for (int j = 0; j < kLanes * kWidth; ++j) {
-          Sum sum = lanes[j / kWidth].sums[i][j % kWidth];
-          if constexpr (kWeighted) {
-            if (is_mean_) sum = weighted_mean(sum, lanes[j / kWidth].weight);
-          }
-          results[j] = convert(sum);
+          results[j] = convert(result(lanes[j / kWidth], i, j % kWidth));
         }
         if (i < repeats) store(reinterpret_cast<decltype(results)*>(target), results);
       }
-    };
-    if constexpr (kWeighted && sizeof(Sum) > sizeof(Stored)) {
-      if (!narrows_) return write_as([](Sum sum) { return sum; });
-    }
-    write_as([&](Sum sum) { return narrow(accumulator_, sum); });
+    });
   }
 
  private:

@@ -194,7 +194,7 @@ class Transpose {
 
 bool try_launch_transpose(const Call& call) {
   Plan plan = call.plan;
-  const int unit_bytes = widen_move(plan, call.buffers);
+  const int unit_bytes = widen_units(plan, call.buffers);
   const std::optional<Tiling> tiling = plan_tiling(plan, call.buffers, unit_bytes);
   if (!tiling) return false;
   visit_power_of_two<1, kWidestAccess>(unit_bytes, [&](auto bytes) {

@@ -13,6 +13,7 @@ namespace jaxpad::cuda {
 // Facts of the hardware.
 inline constexpr int kWarpThreads = 32;
 inline constexpr int kSectorBytes = 32;
+inline constexpr int kLineBytes = 128;
 inline constexpr int kWidestAccess = 16;
 
 // Eight warps share what one of them brings into L1, and several blocks fit a multiprocessor.
@@ -35,8 +36,18 @@ inline constexpr int kMaxLanes = 4;
 // A transpose's tile gives each thread kBytesInFlight, and eight tiles fit a multiprocessor.
 inline constexpr int kTileBytes = kBlockThreads * kBytesInFlight;
 
-// A staged copy needs as many repeats as it can hold, and six such stages fit a multiprocessor.
+// A staged copy needs as many repeats as it can hold, and five such stages fit a multiprocessor.
 inline constexpr int kStageBytes = 2 * kTileBytes;
+
+// A staged sum's thread has this many elements along each of two axes. Their sums and their loads
+// fit its registers, and a block's box is wide enough that most windows lie inside it.
+inline constexpr int kBoxLanes = 4;
+
+// The instructions of one such lane, from the sm_90 code, rounded up for its work in L1.
+struct BoxCost {
+  int per_element, per_term;
+};
+inline constexpr BoxCost kPlainBoxCost{45, 13}, kWeightedBoxCost{70, 18};
 
 // A team's thread has this many loads in flight. A lone thread spends them all on repeats, to pay
 // for its index work. In a larger team most go to terms, so that a heavy element ends sooner.
@@ -47,7 +58,7 @@ inline constexpr int kTeamRepeats = 4;
 // One thread waits on memory once per term: beyond this many, it holds up the whole launch.
 inline constexpr int kMaxSerialTerms = 512;
 // A member of a team gets this many terms on average, to pay for finding them.
-inline constexpr int kTermsPerMember = 32;
+inline constexpr int kTermsPerMember = 64;
 
 // Read at each launch, so that a benchmark can sweep them and a test can reach every path.
 struct Tuning {
@@ -69,6 +80,11 @@ struct Tuning {
   std::atomic<int64_t> transpose_below_bytes = 2 * kSectorBytes;
   // A warp's load that touches fewer cache lines than this costs L1 less than staging does.
   std::atomic<int64_t> stage_from_lines = 8;
+  // A direct sum is as fast as memory until a warp touches this many sectors for each that it
+  // fills: the rest of its block uses about half of the excess, and L2 is faster than memory.
+  std::atomic<int64_t> stage_from_sectors = 3;
+  // What an H100's threads can issue while memory moves a byte. It limits a staged sum.
+  std::atomic<int64_t> instructions_per_byte = 10;
   // The largest number that 32-bit indices are trusted with.
   std::atomic<int64_t> narrow_index_limit = std::numeric_limits<int32_t>::max();
 };
@@ -85,6 +101,8 @@ inline constexpr std::pair<const char*, std::atomic<int64_t> Tuning::*> kTuningN
     {"lane_spread", &Tuning::lane_spread},
     {"transpose_below_bytes", &Tuning::transpose_below_bytes},
     {"stage_from_lines", &Tuning::stage_from_lines},
+    {"stage_from_sectors", &Tuning::stage_from_sectors},
+    {"instructions_per_byte", &Tuning::instructions_per_byte},
     {"narrow_index_limit", &Tuning::narrow_index_limit},
 };
 

@@ -64,7 +64,7 @@ bool pair_cells(Plan& plan) {
   return true;
 }
 
-int widen_move(Plan& plan, const Buffers& buffers) {
+int widen_units(Plan& plan, const Buffers& buffers) {
   int bytes = byte_width(plan.source_type), target_bytes = byte_width(plan.target_type);
   while (bytes < kWidestAccess && is_aligned(buffers.source, 2 * bytes) &&
          is_aligned(buffers.target, 2 * target_bytes) && pair_elements(plan)) {

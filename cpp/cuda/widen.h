@@ -15,6 +15,6 @@ bool pair_elements(Plan& plan);
 bool pair_cells(Plan& plan);
 
 // Pairs elements as far as the plan and the addresses allow. Returns a source unit's bytes.
-int widen_move(Plan& plan, const Buffers& buffers);
+int widen_units(Plan& plan, const Buffers& buffers);
 
 }  // namespace jaxpad::cuda

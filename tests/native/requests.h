@@ -27,7 +27,7 @@ struct Case {
   }
 };
 
-enum class Flavour { kAny, kTiles, kPaddedTiles, kUpsample, kHeavy };
+enum class Flavour { kAny, kTiles, kPaddedTiles, kUpsample, kHeavy, kOverlaps };
 
 inline RuleSpec random_rule(Flavour flavour, int64_t longest) {
   // Multiples of a power of two reach the wide accesses.
@@ -54,6 +54,7 @@ inline RuleSpec random_rule(Flavour flavour, int64_t longest) {
     const int64_t reach = flavour == Flavour::kHeavy ? 60 : one_of({0, 1, 3, 9});
     const int64_t scale = one_of({int64_t{1}, grain});
     if (between(0, 1)) rule.taps = between(1, std::max<int64_t>(reach / 2, 4)) * scale;
+    if (flavour == Flavour::kOverlaps) rule.taps = between(2, 5);
     if (between(0, 2) == 0) rule.stride = between(1, 4) * scale;
     if (between(0, 3) == 0) rule.dilation = between(1, 4) * one_of({int64_t{1}, grain});
     rule.mode = static_cast<Mode>(between(0, static_cast<int>(Mode::kCount) - 1));
@@ -79,7 +80,7 @@ inline Case random_case() {
   Case c{};
   c.operation = one_of({0, 0, 0, 1, 1, 2, 2, 2, 3, 4, 5});
   choose_types(c);
-  const auto flavour = static_cast<Flavour>(one_of({0, 0, 0, 0, 1, 1, 2, 2, 3, 4}));
+  const auto flavour = static_cast<Flavour>(one_of({0, 0, 0, 0, 1, 1, 2, 2, 3, 4, 5}));
   const int rank = one_of({0, 1, 2, 2, 2, 3, 3, 3, 3, 4, 4, 5, 6, 8});
   std::vector<RuleSpec> rules;
   std::vector<std::pair<int, bool>> dims;
@@ -89,6 +90,9 @@ inline Case random_case() {
                                        : 3;
     rules.push_back(random_rule(rank > 5 && between(0, 1) ? Flavour::kTiles : flavour, longest));
     dims.push_back({axis, false});
+  }
+  if (rank > 1 && flavour == Flavour::kHeavy && between(0, 2) == 0) {
+    rules.back() = {.size = 8, .positions = 8};  // channels, for a team's wide loads
   }
   const bool scatter_taps = between(0, 3) == 0;
   int at = one_of<int64_t>({rank, between(0, rank), between(0, rank)});
