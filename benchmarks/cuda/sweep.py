@@ -28,6 +28,7 @@ ALTERNATIVES = {
     "contiguous_threads": (32, 2048),
     "interleave_from_threads": (64, 2**30),
     "lane_spread": (2, 16),
+    "lines_per_byte": (1, 32),
     "stage_from_lines": (4, 2**30),
     "stage_from_sectors": (2, 6),
     "instructions_per_byte": (5, 20),

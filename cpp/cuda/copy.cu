@@ -1,4 +1,6 @@
 // Gathers and placements: a thread finds its lanes' sources once, and copies them many times.
+#include <algorithm>
+
 #include "cuda/mover.h"
 #include "cuda/widen.h"
 
@@ -78,10 +80,33 @@ int64_t neighbour_distance(const Plan& plan) {
   return rule.kind == Kind::kNearest ? rule.numerator / rule.denominator : rule.stride;
 }
 
-int choose_lanes(const Plan& plan, const Buffers& buffers, int bytes) {
+// The cache lines that a warp's load touches in the middle of a gather's target.
+int lines_per_load(const Plan& plan, int lanes, int source_bytes) {
+  int64_t first = 0, lines[kWarpThreads] = {};
+  for (const Axis& axis : plan.axes) first += axis.rule.positions / 2 * axis.position_stride;
+  for (const Axis& axis : plan.axes) {
+    const GatherAxis<int64_t> rule(axis);
+    for (int i = 0; i < kWarpThreads; ++i)
+      lines[i] = add_offsets(lines[i], rule.offset(first + i * lanes));
+  }
+  for (int64_t& line : lines) line = line * source_bytes / kLineBytes;
+  std::ranges::sort(lines);
+  return static_cast<int>(std::unique(lines, lines + kWarpThreads) - lines);
+}
+
+// Whether a gather over short rows would keep L1 busier than memory, and half the lanes would help.
+bool crowds_l1(const Plan& plan, int lanes, int source_bytes, int target_bytes) {
+  if (!plan.gathers() || plan.cell_elements / kBlockThreads < tuning.blocks_to_fill) return false;
+  const int lines = lines_per_load(plan, lanes, source_bytes);
+  return lines > tuning.lines_per_byte * greater(target_bytes, 2) &&
+         4 * lines_per_load(plan, lanes / 2, source_bytes) <= 3 * lines;
+}
+
+int choose_lanes(const Plan& plan, const Buffers& buffers, int source_bytes, int bytes) {
   int lanes = most_lanes(bytes);
   while (lanes > 1 && (!is_aligned(buffers.target, lanes * bytes) ||
-                       neighbour_distance(plan) > tuning.lane_spread / lanes)) {
+                       neighbour_distance(plan) > tuning.lane_spread / lanes ||
+                       crowds_l1(plan, lanes, source_bytes, bytes))) {
     lanes /= 2;
   }
   return lanes;
@@ -108,7 +133,7 @@ void launch_lanes(const Plan& plan, const Call& call) {
 template <int kBytes>
 void launch_units(const Plan& plan, const Call& call) {
   visit_power_of_two<1, most_lanes(kBytes)>(
-      choose_lanes(plan, call.buffers, kBytes), [&](auto lanes) {
+      choose_lanes(plan, call.buffers, kBytes, kBytes), [&](auto lanes) {
         constexpr int kLanes = decltype(lanes)::value;
         plan.gathers() ? launch_lanes<kBytes, kLanes, GatherAxis>(plan, call)
                        : launch_lanes<kBytes, kLanes, PlaceAxis>(plan, call);
@@ -122,7 +147,8 @@ bool try_weighted(Accumulator accumulator, const Call& call) {
   Plan plan = call.plan;
   if (kWidth > 1 && widen_units(plan, call.buffers) < kWidestAccess) return false;
   const Weighted<Accumulator, kWidth, int32_t> transfer(accumulator, plan, call.buffers);
-  return choose_lanes(plan, call.buffers, kBytes) == kLanes
+  return choose_lanes(plan, call.buffers, kWidth * sizeof(typename Accumulator::Sum), kBytes) ==
+                 kLanes
              ? try_copy<kLanes, GatherAxis, int32_t>(transfer, plan, call)
              : try_copy<1, GatherAxis, int32_t>(transfer, plan, call);
 }

@@ -27,7 +27,7 @@ struct GatherAxis {
         position(axis.position_stride, axis.rule.positions),
         image_stride(static_cast<Index>(axis.image_stride)) {}
 
-  JAXPAD_DEVICE Index offset(Index flat) const {
+  JAXPAD_INLINE Index offset(Index flat) const {
     const Index index = rule.read(tap.of(flat), position.of(flat));
     return index == kFill ? kFill : index * image_stride;
   }

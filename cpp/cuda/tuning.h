@@ -76,6 +76,8 @@ struct Tuning {
   std::atomic<int64_t> interleave_from_threads = kBlockThreads;
   // The most units between neighbouring threads' loads. A strided copy takes fewer lanes.
   std::atomic<int64_t> lane_spread = kMaxLanes;
+  // The cache lines that L1 can look up while memory takes one byte from each thread of a warp.
+  std::atomic<int64_t> lines_per_byte = 2;
   // A permutation that keeps runs this long together wastes no sectors without a tile.
   std::atomic<int64_t> transpose_below_bytes = 2 * kSectorBytes;
   // A warp's load that touches fewer cache lines than this costs L1 less than staging does.
@@ -99,6 +101,7 @@ inline constexpr std::pair<const char*, std::atomic<int64_t> Tuning::*> kTuningN
     {"contiguous_threads", &Tuning::contiguous_threads},
     {"interleave_from_threads", &Tuning::interleave_from_threads},
     {"lane_spread", &Tuning::lane_spread},
+    {"lines_per_byte", &Tuning::lines_per_byte},
     {"transpose_below_bytes", &Tuning::transpose_below_bytes},
     {"stage_from_lines", &Tuning::stage_from_lines},
     {"stage_from_sectors", &Tuning::stage_from_sectors},
