@@ -125,7 +125,9 @@ void launch_sum(Accumulator accumulator, const Call& call) {
     if (try_sum<false, kFull, kFull / 4, 1, int32_t>(accumulator, call)) return;
     if constexpr (kBytes == 2) {
       if (try_sum<false, kFull, 1, 1, int32_t>(accumulator, call)) return;
-      if (try_sum<false, 2, 2, 1, int32_t>(accumulator, call)) return;
+    }
+    if (try_sum<false, 2, 2, 1, int32_t>(accumulator, call)) return;
+    if constexpr (kBytes == 2) {
       if (try_sum<false, 1, 1, 2, int32_t>(accumulator, call)) return;
     }
   }
