@@ -84,7 +84,7 @@ bool has_long_rows(const Plan& plan) {
          axis.rule.positions * byte_width(plan.source_type) >= kSectorBytes;
 }
 
-// The time that issuing a staged sum's instructions takes, over that of moving its bytes.
+// A staged sum's time in instructions or in L1, over that of moving its bytes.
 double staged_cost(const Plan& plan, const SumBox& box) {
   const BoxCost cost = is_weighted(plan.operation) ? kWeightedBoxCost : kPlainBoxCost;
   double terms = 1;
@@ -92,7 +92,9 @@ double staged_cost(const Plan& plan, const SumBox& box) {
   const double lanes = static_cast<double>(box.blocks()) * kBlockThreads * kBoxLanes * kBoxLanes;
   const double bytes = plan.cell_elements * byte_width(plan.source_type) +
                        plan.image_elements * byte_width(plan.target_type);
-  return lanes * (cost.per_element + cost.per_term * terms) / bytes / tuning.instructions_per_byte;
+  const double instructions = greater<double>(lanes * (cost.per_element + cost.per_term * terms),
+                                              plan.cell_elements * kBoxCostPerCell);
+  return instructions / bytes / tuning.instructions_per_byte;
 }
 
 bool fits(const SumBox& box) {
@@ -135,8 +137,9 @@ void grow_sides(SumBox& box) {
 
 std::optional<SumBox> plan_sum_box(const Plan& plan) {
   // Spares a small call the planning.
-  if (ceil_div<int64_t>(plan.image_elements, kBlockThreads) < tuning.blocks_to_fill)
+  if (ceil_div<int64_t>(plan.image_elements, kBlockThreads) < tuning.blocks_to_fill) {
     return std::nullopt;
+  }
   const auto resizes = [](const Axis& axis) { return axis.rule.kind == Kind::kNearest; };
   const bool overlaps = std::ranges::any_of(
       plan.axes, [](const Axis& axis) { return count_readers(axis.rule).per_coordinate > 1; });

@@ -48,6 +48,8 @@ struct BoxCost {
   int per_element, per_term;
 };
 inline constexpr BoxCost kPlainBoxCost{45, 13}, kWeightedBoxCost{70, 18};
+// However busy the lanes, a warp's load straddles windows, and L1 takes as long as this many.
+inline constexpr int kBoxCostPerCell = 28;
 
 // A team's thread has this many loads in flight. A lone thread spends them all on repeats, to pay
 // for its index work. In a larger team most go to terms, so that a heavy element ends sooner.

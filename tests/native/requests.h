@@ -41,7 +41,8 @@ inline RuleSpec random_rule(Flavour flavour, int64_t longest) {
     rule.positions = ceil_div(rule.size, rule.taps);
     rule.size = rule.positions * rule.taps;
     if (flavour == Flavour::kPaddedTiles) rule.lo = between(-1, 3);
-  } else if (flavour == Flavour::kUpsample || between(0, 5) == 0) {
+  } else if (flavour == Flavour::kUpsample ||
+             (flavour != Flavour::kOverlaps && between(0, 5) == 0)) {
     rule.kind = Kind::kNearest;
     const int64_t factor =
         flavour == Flavour::kHeavy ? between(8, 70) : one_of({2, 2, 3, 4, 8, 16});
@@ -78,14 +79,16 @@ inline void choose_types(Case& c) {
 
 inline Case random_case() {
   Case c{};
-  c.operation = one_of({0, 0, 0, 1, 1, 2, 2, 2, 3, 4, 5});
+  const auto flavour = static_cast<Flavour>(one_of({0, 0, 0, 0, 1, 1, 2, 2, 3, 4, 4, 5}));
+  const bool overlaps = flavour == Flavour::kOverlaps;  // for the staged sum
+  c.operation = overlaps ? one_of({2, 2, 3, 4}) : one_of({0, 0, 0, 1, 1, 2, 2, 2, 3, 4, 5});
   choose_types(c);
-  const auto flavour = static_cast<Flavour>(one_of({0, 0, 0, 0, 1, 1, 2, 2, 3, 4, 5}));
-  const int rank = one_of({0, 1, 2, 2, 2, 3, 3, 3, 3, 4, 4, 5, 6, 8});
+  const int rank = overlaps ? between(2, 4) : one_of({0, 1, 2, 2, 2, 3, 3, 3, 3, 4, 4, 5, 6, 8});
   std::vector<RuleSpec> rules;
   std::vector<std::pair<int, bool>> dims;
   for (int axis = 0; axis < rank; ++axis) {
-    const int64_t longest = rank < 3   ? one_of({9, 70, 600, rank == 1 ? 40000 : 9})
+    const int64_t longest = overlaps   ? 48 / rank
+                            : rank < 3 ? one_of({9, 70, 600, rank == 1 ? 40000 : 9})
                             : rank < 5 ? one_of({4, 16, 48})
                                        : 3;
     rules.push_back(random_rule(rank > 5 && between(0, 1) ? Flavour::kTiles : flavour, longest));
@@ -95,7 +98,7 @@ inline Case random_case() {
     rules.back() = {.size = 8, .positions = 8};  // channels, for a team's wide loads
   }
   const bool scatter_taps = between(0, 3) == 0;
-  int at = one_of<int64_t>({rank, between(0, rank), between(0, rank)});
+  int at = one_of<int64_t>({rank, overlaps ? rank : between(0, rank), between(0, rank)});
   for (int axis = 0; axis < rank; ++axis) {
     if (rules[axis].taps == 1) continue;
     dims.insert(dims.begin() + (scatter_taps ? between(0, dims.size()) : at++), {axis, true});
