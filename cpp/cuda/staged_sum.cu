@@ -169,11 +169,17 @@ class StagedSum {
   // A lane with no such reader adds +0, which changes no sum: they start from +0, so none is -0.
   JAXPAD_DEVICE void add_terms(Sums& sums, const LaneReaders& rows, const LaneReaders& columns,
                                Term<int> base) const {
+    Term<int> starts[kBoxLanes];
+    JAXPAD_DEVICE_UNROLL()
+    for (int row = 0; row < kBoxLanes; ++row) {
+      starts[row] = base + rows.terms[row];
+      // Else the compiler adds rows to columns ahead of the loop, and spills the sums on sm_100.
+      if constexpr (kWeighted) asm volatile("" : "+r"(starts[row].cell), "+r"(starts[row].weight));
+    }
     typename Adder::template Loaded<1, 1> loaded[kBoxLanes][kBoxLanes];
     for_each_lane([&](int row, int column) {
-      loaded[row][column] =
-          summation_.template load_term<1, 1>(base + rows.terms[row] + columns.terms[column], 0,
-                                              rows.exists[row] && columns.exists[column]);
+      loaded[row][column] = summation_.template load_term<1, 1>(
+          starts[row] + columns.terms[column], 0, rows.exists[row] && columns.exists[column]);
     });
     for_each_lane([&](int row, int column) {
       summation_.add_loaded(sums[row][column], loaded[row][column]);
