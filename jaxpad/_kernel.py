@@ -35,6 +35,7 @@ class Kernels(NamedTuple):
         shape = result_shape = (index_map.cell_shape if gathers else index_map.image_shape)(
             source.shape
         )
+        split_image: tuple[int, ...] = ()
         if self.may_be_split:
             # XLA splits leading axes that are in the same places on both sides, and never the last
             # axis. Axes of size 1, which cost nothing, bring every pass-through axis into line.
@@ -43,6 +44,20 @@ class Kernels(NamedTuple):
             index_map, _ = index_map.with_cell_axis(len(cells))
             source = source.reshape(image if gathers else (*cells, 1))
             shape = (*cells, 1) if gathers else image
+            rules = [index_map.rules[axis] for axis, _ in index_map.cell_axes]
+            split_image = tuple(
+                _PLACEHOLDER if is_tap else rule.size if rule else _MAY_BE_SPLIT
+                for rule, (_, is_tap) in zip(rules, index_map.cell_axes, strict=True)
+            )
+        elif not gathers:
+            # On a CPU, JAX 0.10 copies bfloat16 cells that a reshape has given an axis of size 1.
+            split_image = tuple(
+                _PLACEHOLDER if size == 1 and not rule else size
+                for size, rule in zip(shape, index_map.rules, strict=True)
+            )
+            kept = [axis for axis, size in enumerate(split_image) if size != _PLACEHOLDER]
+            index_map = index_map.with_only(kept)
+            source = source.reshape(index_map.cell_shape(tuple(shape[axis] for axis in kept)))
         # With fewer axes than the leading ones, the fill or weights go whole to each device.
         if extra is not None and extra.ndim:
             extra = extra.ravel()
@@ -52,6 +67,7 @@ class Kernels(NamedTuple):
             kernels=self,
             operation=operation,
             index_map=index_map,
+            split_image=split_image,
             shape=shape,
             dtype=dtype or source.dtype,
         )
@@ -70,29 +86,24 @@ def _lower(
     kernels: Kernels,
     operation: Operation,
     index_map: IndexMap,
+    split_image: Sequence[int],
     **_: Any,
 ) -> Sequence[Any]:
     call: dict[str, Any] = {
         "backend": kernels.backend,
         "operation": operation,
         "index_map": index_map,
+        "split_image": split_image,
     }
     if not kernels.may_be_split:
         return _native.call(ctx, source, extra, **call)
-    rules = [index_map.rules[axis] for axis, _ in index_map.cell_axes]
-    split_image = [
-        _PLACEHOLDER if is_tap else rule.size if rule else _MAY_BE_SPLIT
-        for rule, (_, is_tap) in zip(rules, index_map.cell_axes, strict=True)
-    ]
-    is_free = [rule is None for rule in rules[:-1]] + [False]
+    is_free = [size == _MAY_BE_SPLIT for size in split_image[:-1]] + [False]
     attributes = {
-        "mhlo.frontend_attributes": mlir.ir_attribute({"num_batch_dims": str(len(rules) - 1)}),
+        "mhlo.frontend_attributes": mlir.ir_attribute({"num_batch_dims": str(len(is_free) - 1)}),
         "sdy.sharding_rule": _sharding_rule(ctx, is_free),
     }
     source = _keep_whole(source, is_free)
-    return _native.call(
-        ctx, source, extra, split_image=split_image, extra_attributes=attributes, **call
-    )
+    return _native.call(ctx, source, extra, extra_attributes=attributes, **call)
 
 
 def _keep_whole(array: Any, is_free: Sequence[bool]) -> Any:

@@ -91,7 +91,7 @@ def call(
     backend: Backend,
     operation: Operation,
     index_map: IndexMap,
-    split_image: Sequence[int] = (),
+    split_image: Sequence[int],
     extra_attributes: dict[str, Any] | None = None,
 ) -> Sequence[Any]:
     """Emits the custom call of cpp/ffi/request.h. `extra` is the fill or the weights."""

@@ -54,10 +54,8 @@ def summed_weights(
 ) -> Array:
     """What a mean divides by. One axis at a time, so that its work adds and does not multiply."""
     # With each tap axis in the place of its positions, no step needs a transposition.
-    order = [index_map.tap_axis(axis) for axis in range(len(index_map.rules))]
-    order = [
-        index_map.position_axis(axis) if tap is None else tap for axis, tap in enumerate(order)
-    ]
+    rank = len(index_map.rules)
+    order = [index_map.cell_axes.index(CellAxis(a, a in index_map.windows)) for a in range(rank)]
     spare = [index_map.position_axis(axis) for axis in index_map.windows]
     weights = lax.squeeze(lax.transpose(weights, spare + order), range(len(spare)))
     for axis, rule in reversed(index_map.windows.items()):

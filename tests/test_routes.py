@@ -101,3 +101,11 @@ def test_the_module_prints_a_report_and_import_starts_no_backend(tmp_path):
     assert "cuda: " in report
     # The device count can be set only while no backend has started.
     run("-c", "import jax, jaxpad; jax.config.update('jax_num_cpu_devices', 3)")
+
+
+def test_a_shuffle_into_one_channel_takes_no_extra_pass():
+    def shuffle(x):
+        return jaxpad.pixel_shuffle(x, 2, axes=(2, 3), channel_axis=1, implementation="native")
+
+    x = np.zeros((3, 4, 8, 16), jnp.bfloat16)
+    assert jax.jit(shuffle).lower(x).compile().memory_analysis().temp_size_in_bytes < x.nbytes

@@ -63,8 +63,8 @@ inline ArrayType to_array_type(const ffi::AnyBuffer& buffer) {
   return {to_element(buffer.element_type()), {dims.begin(), dims.size()}};
 }
 
-// Where XLA may split a call among devices, the image has an axis of size 1 in the place of each
-// tap axis, and `split_image` has a number for each of its axes: one of these, or a spatial size.
+// The image may have axes of size 1 that the map lacks: one for each tap axis, where XLA may split
+// the call among devices. `split_image` then has a number for each axis: one of these, or its size.
 inline constexpr int64_t kMayBeSplit = -1, kPlaceholder = -2;
 
 // The image's own sizes. A shard of a spatial axis would give wrong values, so it is refused.
