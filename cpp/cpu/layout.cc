@@ -4,7 +4,6 @@
 #include <optional>
 #include <set>
 
-#include "cpu/lines.h"
 #include "cpu/tuning.h"
 
 namespace jaxpad::cpu {

@@ -16,18 +16,38 @@ JAXPAD_INLINE const uint8_t* safe_window(const Input& input, int64_t offset) {
                                     : input.data + offset;
 }
 
-// Writes kCount lines at once, so that each step is decoded once for all of them. Only a careful
-// line may come near the end of the source, or take several passes.
-template <int kCount, bool kCareful, class Vec>
+// Writes the first kOutletBytes, and moves the rest to the front.
+JAXPAD_INLINE void empty(Outlet& outlet) {
+  const auto target = reinterpret_cast<uint8_t*>(outlet.address);
+  size_t at = outlet.begin;
+  // The bytes before `begin` may be another thread's.
+  for (; at % kCacheLineBytes != 0; ++at)
+    static_cast<volatile uint8_t&>(target[at]) = outlet.bytes[at];
+  for (; at < kOutletBytes; at += kVectorBytes) stream(target + at, load<Bytes>(outlet.bytes + at));
+  store(outlet.bytes, load<Bytes>(outlet.bytes + kOutletBytes));
+  outlet.address += kOutletBytes, outlet.begin = 0;
+}
+
+enum class Style {
+  kPlain,
+  kStreaming,  // through the outlet
+  kCareful,    // may also come near the end of the source, or take several passes
+};
+
+// Writes kCount lines at once, so that each step is decoded once for all of them.
+template <int kCount, Style kStyle, class Vec>
 [[gnu::noinline]] void write_block(const typename Vec::Shared& given, const Lines& job,
                                    int64_t line) {
   // Local copies cannot alias the target, so they stay in registers.
   const typename Vec::Shared shared = given;
   const Lines lines = job;
-  constexpr bool kMayCarry = Vec::kIsSum && kCareful;
+  constexpr bool kCareful = kStyle == Style::kCareful, kMayCarry = Vec::kIsSum && kCareful;
+  const bool streams = kStyle == Style::kStreaming || (kCareful && lines.outlet);
   static_assert(sizeof(Vec) <= kCarryVectors * kVectorBytes);
   const int64_t offset = lines.source_offset + line * lines.source_step;
-  uint8_t *target = lines.target + line * lines.target_step, *carry = lines.carry;
+  uint8_t* target =
+      streams ? lines.outlet->bytes + lines.outlet->end : lines.target + line * lines.target_step;
+  uint8_t* carry = lines.carry;
   const Step *steps = lines.steps, *steps_end;
 
   // Shuffles the windows of a round into `lanes`, and moves `step` past it.
@@ -96,10 +116,14 @@ template <int kCount, bool kCareful, class Vec>
     } else {
       size_t bytes = 0;
       JAXPAD_UNROLL for (int i = 0; i < kCount; ++i) {
-        prefetch(target + i * lines.target_step, lines.target_lookahead);
+        if (!streams) prefetch(target + i * lines.target_step, lines.target_lookahead);
         bytes = vectors[i].finish(shared, target + i * lines.target_step, elements);
       }
       target += bytes;
+      if (streams && target >= lines.outlet->bytes + kOutletBytes) {
+        empty(*lines.outlet);
+        target -= kOutletBytes;
+      }
     }
     if (kMayCarry && carry) [[unlikely]]
       carry += sizeof(Vec);
@@ -110,7 +134,8 @@ template <int kCount, bool kCareful, class Vec>
     const Piece piece = *next;
     if (piece.elements < kLanes) [[unlikely]] {
       steps_end = steps + piece.steps;
-      return write_vector(offset, piece.elements, std::false_type{});
+      write_vector(offset, piece.elements, std::false_type{});
+      break;
     }
     if (Vec::kIsWeighted || !piece.is_run) {
       for (uint32_t left = piece.vectors; left > 0; --left, steps = steps_end) {
@@ -122,7 +147,7 @@ template <int kCount, bool kCareful, class Vec>
     steps_end = steps + piece.steps;
     const size_t bytes = size_t{piece.vectors} * kVectorBytes;
     const bool is_copy = !Vec::kIsSum && piece.steps > 0 && lines.rows != lines.rows_end;
-    if (kCount == 1 && is_copy && bytes >= kMinMemcpyBytes) {
+    if (kCount == 1 && !streams && is_copy && bytes >= kMinMemcpyBytes) {
       memcpy(target, lines.source.data + (offset + lines.rows->source + steps->offset), bytes);
       target += bytes;
     } else {
@@ -131,6 +156,7 @@ template <int kCount, bool kCareful, class Vec>
     }
     steps = steps_end;
   }
+  if (streams) lines.outlet->end = target - lines.outlet->bytes;
 }
 
 template <class Vec>
@@ -141,12 +167,14 @@ void write_lines(const typename Vec::Shared& shared, const Lines& lines) {
   for (int64_t line = 0; line < lines.count;) {
     const int64_t last = line + kBlockLines - 1;
     if (lines.carry || !is_clear(line)) {
-      write_block<1, true, Vec>(shared, lines, line++);
+      write_block<1, Style::kCareful, Vec>(shared, lines, line++);
+    } else if (kStreams && lines.outlet) {
+      write_block<1, Style::kStreaming, Vec>(shared, lines, line++);
     } else if (lines.in_blocks && last < lines.count && is_clear(last)) {
-      write_block<kBlockLines, false, Vec>(shared, lines, line);
+      write_block<kBlockLines, Style::kPlain, Vec>(shared, lines, line);
       line += kBlockLines;
     } else {
-      write_block<1, false, Vec>(shared, lines, line++);
+      write_block<1, Style::kPlain, Vec>(shared, lines, line++);
     }
   }
 }
@@ -195,6 +223,7 @@ LineKernel select(Operation operation, Element target_type) {
 
 #define JAXPAD_QUOTE(name) #name
 #define JAXPAD_NAME(name) JAXPAD_QUOTE(name)
-extern const InstructionSet kInstructionSet{JAXPAD_NAME(JAXPAD_ISA), kVectorBytes, select};
+extern const InstructionSet kInstructionSet{JAXPAD_NAME(JAXPAD_ISA), kVectorBytes, kStreams,
+                                            select};
 
 }  // namespace jaxpad::cpu::JAXPAD_ISA

@@ -5,10 +5,9 @@
 #include <cstdint>
 
 #include "core/plan.h"
+#include "cpu/outlet.h"
 
 namespace jaxpad::cpu {
-
-inline constexpr int kCacheLineBytes = 64;
 
 // In a shuffle control, marks a byte that takes nothing from the window.
 inline constexpr uint8_t kUnusedByte = 0xff;
@@ -62,6 +61,7 @@ struct Lines {
   bool in_blocks;
   uint8_t* target;
   int64_t target_step;
+  Outlet* outlet;  // if set, lines that are neighbours go there, one by one, and not to `target`
   Input source, extra;
   int64_t source_offset, source_step;  // of the first line, and from one line to the next
   int64_t weight_offset, weight_step;  // likewise
@@ -78,6 +78,7 @@ using LineKernel = void (*)(const Plan&, const Lines&);
 struct InstructionSet {
   const char* name;
   int vector_bytes;
+  bool streams;
   LineKernel (*select)(Operation, Element target_type);
 };
 

@@ -71,7 +71,8 @@ Program::Program(Plan given, const InstructionSet& isa)
   code = compile_cheapest(geometry, layouts, isa.vector_bytes, 0);
   const int64_t bytes = traffic_bytes(plan);
   const bool is_small = bytes <= kMaxSmallCallBytes;
-  if (const double steps = code.steps; is_small || steps > bytes * kMaxLoneStepsPerByte) {
+  const double lone_limit = kMaxLoneStepsPerByte / (is_weighted(plan.operation) ? 2 : 1);
+  if (const double steps = code.steps; is_small || steps > bytes * lone_limit) {
     block_lines = kBlockLines;
     code = compile_cheapest(geometry, layouts, isa.vector_bytes, steps, std::move(code));
   }
@@ -79,6 +80,9 @@ Program::Program(Plan given, const InstructionSet& isa)
       std::max(kMinStepsToStage, kMaxDirectStepsPerVector * bytes / isa.vector_bytes)) {
     try_staging(geometry, layouts, isa.vector_bytes, code);
   }
+  const bool has_blocks =
+      code.layout.abreast ? code.layout.abreast->size >= kBlockLines : block_lines > 1;
+  may_stream = isa.streams && !has_blocks && !code.unstaging;
   if (!is_small) lookahead = plan_prefetches(geometry, block_lines, code);
 }
 

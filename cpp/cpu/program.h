@@ -22,6 +22,7 @@ struct Program {
   LineKernel kernel, unstaging_kernel;
   Code code;  // empty where the target is
   int block_lines = 1;
+  bool may_stream = false;  // it writes one line at a time, straight to the target
   Lookahead lookahead;
 };
 

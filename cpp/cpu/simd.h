@@ -101,6 +101,23 @@ JAXPAD_INLINE auto pack_lanes(Lanes lanes) {
   return convert<Packed>(lanes);
 }
 
+// Writes an aligned vector past the caches, where the instruction set can.
+#if defined(__AVX2__)
+inline constexpr bool kStreams = true;
+#else
+inline constexpr bool kStreams = false;
+#endif
+
+JAXPAD_INLINE void stream(uint8_t* to, Bytes vector) {
+#if defined(__AVX512VBMI__)
+  _mm512_stream_si512(reinterpret_cast<__m512i*>(to), __m512i(vector));
+#elif defined(__AVX2__)
+  _mm256_stream_si256(reinterpret_cast<__m256i*>(to), __m256i(vector));
+#else
+  store(to, vector);
+#endif
+}
+
 // Into the second-level cache. In integers, as the address may lie outside the buffer.
 JAXPAD_INLINE void prefetch(const uint8_t* base, int64_t distance) {
   __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(base) + distance), 0, 2);

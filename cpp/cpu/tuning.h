@@ -6,6 +6,8 @@
 
 namespace jaxpad::cpu {
 
+inline constexpr int kCacheLineBytes = 64;
+
 // What a layout costs, in nanoseconds per call. Compiling a term takes about 20, once; it is
 // spread here over the few dozen calls that a program is likely to serve at the least.
 inline constexpr double kCostPerCompiledTerm = 0.4;
@@ -48,7 +50,8 @@ inline constexpr int64_t kMaxSmallCallBytes = 256 << 10;
 
 // With more steps than this for each byte read or written, decoding them takes longer than memory
 // does, and lines are written in blocks. With fewer, one stream at a time suits memory better.
-inline constexpr double kMaxLoneStepsPerByte = 1.0 / 36;
+// The limit is half as high with weights, whose loads a block shares.
+inline constexpr double kMaxLoneStepsPerByte = 1.0 / 24;
 // The sums of a larger block would not fit in AVX2's registers.
 inline constexpr int kBlockLines = 4;
 
@@ -76,6 +79,11 @@ inline constexpr int kMaxRows = 64;
 inline constexpr int64_t kMinBytesPerTask = 256 << 10;
 // Enough tasks to even out a thread that starts late, and few enough that each streams for long.
 inline constexpr int64_t kTasksPerThread = 16;
+
+// In sizes of the last cache. A smaller target is still there when the next operation reads it.
+inline constexpr double kMinStreamedTarget = 0.75, kMinStreamedTraffic = 1.5;
+// With more, reading would pause for too long while an outlet is emptied.
+inline constexpr size_t kOutletBytes = 1 << 10;
 
 // A result this large is likely to be freshly mapped, where page faults cost more than the work.
 inline constexpr int64_t kMinHugePageBytes = 4 << 20;

@@ -41,7 +41,7 @@ void follow(const RecipeTables& tables, const Recipe& recipe, Lines& lines) {
 
 class Walker {
  public:
-  Walker(const Program& program, const Buffers& buffers)
+  Walker(const Program& program, const Buffers& buffers, bool streams)
       : program_(program),
         plan_(program.geometry.plan),
         code_(program.code),
@@ -66,6 +66,7 @@ class Walker {
     lines_.source_lookahead = program.lookahead.source_bytes;
     lines_.target_lookahead = program.lookahead.target_bytes;
     lines_.in_blocks = program.block_lines > 1;
+    if (streams) outlets_.resize(abreast ? abreast->size : 1);
     if (code_.unstaging) prepare_stage(*code_.unstaging);
   }
 
@@ -134,10 +135,12 @@ class Walker {
   // Those that `lines_` starts at.
   void write_lines(uint8_t* target, int64_t count, int64_t line) {
     const bool fits = row_count_ <= kMaxRows || is_move(plan_.operation);
-    const int64_t at_once = !fits ? 1 : code_.unstaging ? kBlockLines : count;
-    for (; count > 0; count -= at_once, target += at_once * target_step_) {
-      lines_.count = std::min(count, at_once);
+    const bool takes_one = !fits || outlets_.size() > 1;
+    const int64_t at_once = takes_one ? 1 : code_.unstaging ? kBlockLines : count;
+    for (int64_t done = 0; done < count; done += at_once, target += at_once * target_step_) {
+      lines_.count = std::min(count - done, at_once);
       if (!code_.unstaging) lines_.target = target;
+      if (!outlets_.empty()) (lines_.outlet = &outlets_[layout_.abreast ? done : 0])->seek(target);
       fits ? run_pass(std::min<int64_t>(row_count_, kMaxRows), true, true) : sum_in_passes();
       if (code_.unstaging) unstage(target, line == layout_.lines_per_sweep - 1);
       lines_.source_offset += at_once * lines_.source_step;
@@ -208,6 +211,7 @@ class Walker {
   std::array<int64_t, kMaxDims> index_;
   std::array<Row, kMaxRows> rows_;
   std::vector<uint8_t> carry_;
+  std::vector<Outlet> outlets_;  // one for each tap that is abreast
 };
 
 // The `turn`-th of 0, step, 2 * step, ..., then 1, step + 1, ..., for all indices below `size`.
@@ -219,8 +223,9 @@ int64_t index_in_steps(int64_t turn, int64_t size, int64_t step) {
 
 }  // namespace
 
-void walk(const Program& program, const Buffers& buffers, int64_t begin, int64_t end) {
-  Walker walker(program, buffers);
+void walk(const Program& program, const Buffers& buffers, bool streams, int64_t begin,
+          int64_t end) {
+  Walker walker(program, buffers, streams);
   const Layout& layout = program.code.layout;
   const int64_t step = program.lookahead.step;
   if (step == 1 && !layout.abreast) return walker.walk(begin, end);

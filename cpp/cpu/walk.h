@@ -5,7 +5,7 @@
 
 namespace jaxpad::cpu {
 
-// Writes the lines in [begin, end), counted over all sweeps.
-void walk(const Program& program, const Buffers& buffers, int64_t begin, int64_t end);
+// Writes the lines in [begin, end), counted over all sweeps. `streams` is as in outlet.h.
+void walk(const Program& program, const Buffers& buffers, bool streams, int64_t begin, int64_t end);
 
 }  // namespace jaxpad::cpu

@@ -59,7 +59,9 @@ void count_paths(const cpu::Program& program, const std::string& isa, Counts& co
     note("straddles", layout.variants.size() > 1);
     note("mirrored lines", any_stretch([](auto& stretch) { return stretch.source_step < 0; }));
   } else if (!is_move(plan.operation)) {
-    note("several passes", cpu::rows_per_line(program.geometry, layout) > cpu::kMaxRows);
+    counts["cpu: several passes, " +
+           std::string(is_weighted(plan.operation) ? "weighted" : "plain")] +=
+        (cpu::rows_per_line(program.geometry, layout) > cpu::kMaxRows);
   }
 }
 
@@ -72,7 +74,9 @@ void run_on_cpu(const Case& c, const Buffers& buffers, Counts& counts) {
   count_paths(*program, isa.name, counts);
   thread_local std::weak_ptr first = program;
   counts["cpu: calls after the cache dropped its first program"] += first.expired();
-  cpu::execute(pools[between(0, 2)], *program, buffers, one_of({16, 1024, 16384}));
+  const bool streams = between(0, 1);
+  counts["cpu: streamed"] += streams && program->may_stream;
+  cpu::execute(pools[between(0, 2)], *program, buffers, one_of({16, 1024, 16384}), streams);
 }
 
 #ifdef JAXPAD_REPLAY
