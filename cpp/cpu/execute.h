@@ -18,9 +18,10 @@ void execute(Pool& pool, const Program& program, const Buffers& buffers,
   const int64_t lines = program.code.layout.lines();
   if (lines == 0) return;
   advise_huge_pages(buffers.target, target_bytes(plan));
-  const bool streams = program.may_stream &&
-                       (always_streams || is_worth_streaming(buffers.target, target_bytes(plan),
-                                                             traffic_bytes(plan)));
+  const bool streams =
+      always_streams ? !program.code.unstaging
+                     : program.may_stream && is_worth_streaming(buffers.target, target_bytes(plan),
+                                                                traffic_bytes(plan));
 
   const int64_t most_tasks = std::min(lines, traffic_bytes(plan) / min_bytes_per_task);
   const int64_t threads = most_tasks > 1 ? std::min(pool.num_threads(), most_tasks) : 1;

@@ -168,7 +168,7 @@ void write_lines(const typename Vec::Shared& shared, const Lines& lines) {
     const int64_t last = line + kBlockLines - 1;
     if (lines.carry || !is_clear(line)) {
       write_block<1, Style::kCareful, Vec>(shared, lines, line++);
-    } else if (kStreams && lines.outlet) {
+    } else if (lines.outlet) {
       write_block<1, Style::kStreaming, Vec>(shared, lines, line++);
     } else if (lines.in_blocks && last < lines.count && is_clear(last)) {
       write_block<kBlockLines, Style::kPlain, Vec>(shared, lines, line);

@@ -74,9 +74,8 @@ void run_on_cpu(const Case& c, const Buffers& buffers, Counts& counts) {
   count_paths(*program, isa.name, counts);
   thread_local std::weak_ptr first = program;
   counts["cpu: calls after the cache dropped its first program"] += first.expired();
-  const bool streams = between(0, 1);
-  counts["cpu: streamed"] += streams && program->may_stream;
-  cpu::execute(pools[between(0, 2)], *program, buffers, one_of({16, 1024, 16384}), streams);
+  cpu::execute(pools[between(0, 2)], *program, buffers, one_of({16, 1024, 16384}),
+               between(0, 2) == 0);
 }
 
 #ifdef JAXPAD_REPLAY
