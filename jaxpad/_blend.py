@@ -63,7 +63,9 @@ def _blend_transpose(
         if mean:
             raise TypeError("jaxpad.fold: a mean is not linear in its weights")
         return [None, _weights_cotangent(image, cells, weights, **params)]
-    if mean:
+    if mean and params["index_map"].is_one_to_one:
+        weights = _xla.divide(weights, weights)  # each is its element's whole sum
+    elif mean:
         image = _xla.divide(image, _summed(weights, params["index_map"]))
     wanted = cells.aval.dtype
     rounded = wanted if _dtypes.accumulator(wanted) == image.dtype else image.dtype

@@ -9,12 +9,14 @@ from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
-from jaxpad import _dtypes, _native
-from jaxpad._index_map import IndexMap
+from jaxpad import _dtypes
+from jaxpad._index_map import IndexMap, Nearest, Rule, Window
 from jaxpad._native import Backend, Operation
 
 # As in cpp/ffi/request.h.
 _MAY_BE_SPLIT, _PLACEHOLDER = -1, -2
+# As `Kind` in cpp/core/rules.h.
+_KINDS = {type(None): 0, Window: 1, Nearest: 2}
 
 
 class Kernels(NamedTuple):
@@ -89,21 +91,36 @@ def _lower(
     split_image: Sequence[int],
     **_: Any,
 ) -> Sequence[Any]:
-    call: dict[str, Any] = {
-        "backend": kernels.backend,
-        "operation": operation,
-        "index_map": index_map,
-        "split_image": split_image,
-    }
-    if not kernels.may_be_split:
-        return _native.call(ctx, source, extra, **call)
-    is_free = [size == _MAY_BE_SPLIT for size in split_image[:-1]] + [False]
-    attributes = {
-        "mhlo.frontend_attributes": mlir.ir_attribute({"num_batch_dims": str(len(is_free) - 1)}),
-        "sdy.sharding_rule": _sharding_rule(ctx, is_free),
-    }
-    source = _keep_whole(source, is_free)
-    return _native.call(ctx, source, extra, extra_attributes=attributes, **call)
+    """Emits the custom call of cpp/ffi/request.h. `extra` is the fill or the weights."""
+    attributes = None
+    if kernels.may_be_split:
+        is_free = [size == _MAY_BE_SPLIT for size in split_image[:-1]] + [False]
+        attributes = {
+            "mhlo.frontend_attributes": mlir.ir_attribute(
+                {"num_batch_dims": str(len(is_free) - 1)}
+            ),
+            "sdy.sharding_rule": _sharding_rule(ctx, is_free),
+        }
+        source = _keep_whole(source, is_free)
+    fields = [_fields(rule, index_map.tap_axis(axis)) for axis, rule in enumerate(index_map.rules)]
+    return jax.ffi.ffi_lowering(kernels.backend.target(operation), extra_attributes=attributes)(
+        ctx,
+        source,
+        extra,
+        operation=np.int64(operation),
+        map=np.array(fields, np.int64).ravel(),
+        split_image=np.array(split_image, np.int64),
+    )
+
+
+def _fields(rule: Rule | None, tap_axis: int | None) -> tuple[int, ...]:
+    """One axis of `Request::map` in cpp/core/plan.h."""
+    numbers = (0, 0, 0, 0)
+    if isinstance(rule, Window):
+        numbers = (rule.stride, rule.dilation, rule.lo, rule.mode)
+    elif isinstance(rule, Nearest):
+        numbers = (rule.numerator, rule.offset, rule.denominator, 0)
+    return (_KINDS[type(rule)], -1 if tap_axis is None else tap_axis, *numbers)
 
 
 def _keep_whole(array: Any, is_free: Sequence[bool]) -> Any:

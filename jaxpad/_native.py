@@ -1,4 +1,4 @@
-"""Loads the extension modules, and calls their kernels through XLA's FFI."""
+"""Loads the extension modules, and registers their handlers with XLA's FFI."""
 
 import dataclasses
 import enum
@@ -6,16 +6,10 @@ import functools
 import importlib
 import importlib.util
 import re
-from collections.abc import Sequence
 from types import ModuleType
-from typing import Any
 
 import jax
 import jaxlib
-import numpy as np
-from jax.interpreters import mlir
-
-from jaxpad._index_map import IndexMap, Nearest, Rule, Window
 
 # As `kMaxSpatialAxes` in cpp/core/plan.h.
 MAX_SPATIAL_AXES = 16
@@ -23,8 +17,6 @@ MAX_SPATIAL_AXES = 16
 # Change the suffix with the meaning of the operands or attributes, so that a program in JAX's
 # persistent cache cannot reach a handler that would misread it.
 _TARGET_SUFFIX = "v1"
-
-_KINDS = {type(None): 0, Window: 1, Nearest: 2}
 
 
 class Operation(enum.IntEnum):
@@ -81,39 +73,6 @@ def load(name: str, platform: str) -> Backend:
             jax.ffi.register_ffi_target(backend.target(operation), backend.module.handler, platform)
             jax.ffi.register_ffi_target_as_batch_partitionable(backend.target(operation))
     return backend
-
-
-def call(
-    ctx: mlir.LoweringRuleContext,
-    source: Any,
-    extra: Any,
-    *,
-    backend: Backend,
-    operation: Operation,
-    index_map: IndexMap,
-    split_image: Sequence[int],
-    extra_attributes: dict[str, Any] | None = None,
-) -> Sequence[Any]:
-    """Emits the custom call of cpp/ffi/request.h. `extra` is the fill or the weights."""
-    fields = [_fields(rule, index_map.tap_axis(axis)) for axis, rule in enumerate(index_map.rules)]
-    return jax.ffi.ffi_lowering(backend.target(operation), extra_attributes=extra_attributes)(
-        ctx,
-        source,
-        extra,
-        operation=np.int64(operation),
-        map=np.array(fields, np.int64).ravel(),
-        split_image=np.array(split_image, np.int64),
-    )
-
-
-def _fields(rule: Rule | None, tap_axis: int | None) -> tuple[int, ...]:
-    """One axis of `Request::map` in cpp/core/plan.h."""
-    numbers = (0, 0, 0, 0)
-    if isinstance(rule, Window):
-        numbers = (rule.stride, rule.dilation, rule.lo, rule.mode)
-    elif isinstance(rule, Nearest):
-        numbers = (rule.numerator, rule.offset, rule.denominator, 0)
-    return (_KINDS[type(rule)], -1 if tap_axis is None else tap_axis, *numbers)
 
 
 def _release(version: str) -> list[int]:

@@ -45,6 +45,7 @@ MEMORY_CHECKS := -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBC
 REPLAY := -DJAXPAD_REPLAY -fno-strict-aliasing
 
 VECTOR_SETS := $(if $(filter x86_64,$(shell uname -m)),avx2 avx512)
+DRIVER_FLAGS += $(if $(VECTOR_SETS),-DJAXPAD_X86_SETS)
 vector_flags = $(shell sed -n 's/.*jaxpad_add_lines($1 \(.*\))/\1/p' cpp/cpu/CMakeLists.txt)
 CPU_PARTS := $(addprefix lines-,baseline $(VECTOR_SETS)) tests/native/check.cc \
   $(filter-out %/module.cc %/lines.cc,$(wildcard cpp/core/*.cc cpp/cpu/*.cc))

@@ -24,6 +24,7 @@ TILINGS = [
         2,
     ),
     (cases.unfold((2, 40, 50), (3, 2), (1, 2), dilation=2, window_axis=1), (3, 2), 1),
+    (cases.unfold((8, 9, 2), (4, 3), (0, 1), strides=(4, 3), window_axis=2), (4, 3), 2),
     (cases.unfold((2, 5000), 400, (1,), strides=100), (400,), 2),
     (cases.unfold((3, 70), 2, (0,), padding=[(300, 1)], mode="edge", window_axis=0), (2,), 0),
 ]
@@ -169,7 +170,7 @@ def test_one_kernel_and_no_copy_of_the_patches(dtype):
 
 @pytest.mark.parametrize("reduce", ["sum", "mean"])
 @pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float16", "bfloat16", "float32", "complex64"])
-@pytest.mark.parametrize("tiling", TILINGS[:4], ids=lambda tiling: str(tiling[0]))
+@pytest.mark.parametrize("tiling", TILINGS[:-1], ids=lambda tiling: str(tiling[0]))
 def test_the_gradient_of_the_patches_rounds_once(tiling, dtype, reduce, route):
     case, window, first = tiling
     weights = positive(window)

@@ -50,7 +50,7 @@ LARGE = {
     "staged, taps behind channels": cases.unfold((2, 21, 23, 40), 5, (1, 2), padding=[(2, 2)] * 2),
     "staged, a short last line": cases.unfold((3, 9001), 64, (1,), strides=16, window_axis=1),
     "staged, a transposition": cases.unshuffle((2, 64, 72, 24), 4, (1, 2), 3, "CRD"),
-    "rows walked in steps": cases.unfold((333, 520), 40, (0, 1), strides=(19, 20), window_axis=0),
+    "rows walked in steps": cases.unfold((333, 2100), 40, (0, 1), strides=(19, 20), window_axis=0),
     "taps abreast": cases.unfold((2, 401, 803), (2, 5), (1, 2), strides=(2, 3), window_axis=1),
     "drifting, up": cases.resize((100_003,), (250_007,), (0,), "center"),
     "drifting, down": cases.resize((2, 70_001, 3), (50_021,), (1,), "floor"),
@@ -76,6 +76,23 @@ def test_rounded_sums_have_the_same_bits_everywhere(dtype, options):
         others.append(batched(np.stack([g] * 3, axis))[1])
     for other in others:
         assert_same_bits(other, first)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs mprotect")
+def test_a_mirrored_line_reads_nothing_before_the_source(tmp_path):
+    program = """
+import ctypes, mmap, jax, jaxpad, numpy as np
+pages = np.frombuffer(mmap.mmap(-1, 1 << 20), np.float32)
+assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages.ctypes.data), mmap.PAGESIZE, 0) == 0
+for width in range(1001, 1017):
+    x = pages[mmap.PAGESIZE // 4 :][: 64 * width].reshape(64, width)
+    x[:] = np.arange(x.size).reshape(x.shape)
+    shared = jax.dlpack.from_dlpack(x)
+    assert shared.unsafe_buffer_pointer() == x.ctypes.data
+    padded = jaxpad.pad(shared, 4, "symmetric", implementation="native")
+    assert np.array_equal(padded, np.pad(x, 4, "symmetric"))
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
 
 
 @pytest.mark.skipif(

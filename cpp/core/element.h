@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "core/portable.h"
+
 namespace jaxpad {
 
 enum class Element : int32_t {
@@ -32,7 +34,7 @@ enum class Element : int32_t {
 };
 
 // Relies on the list above being sorted by width.
-constexpr int byte_width(Element type) {
+JAXPAD_INLINE constexpr int byte_width(Element type) {
   if (type < Element::kS16) return 1;
   if (type < Element::kS32) return 2;
   if (type < Element::kS64) return 4;

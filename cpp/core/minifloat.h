@@ -78,7 +78,7 @@ JAXPAD_INLINE constexpr Minifloat float8_format(Element type) {
   }
 }
 
-constexpr bool is_signed_float8(Element type) {
+JAXPAD_INLINE constexpr bool is_signed_float8(Element type) {
   return type >= Element::kF8E3M4 && type <= Element::kF8E5M2FNUZ;
 }
 

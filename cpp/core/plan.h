@@ -21,11 +21,13 @@ enum class Operation : int32_t {
   kCount,
 };
 
-constexpr bool is_move(Operation operation) { return operation <= Operation::kPlace; }
-constexpr bool is_gather(Operation operation) {
+JAXPAD_INLINE constexpr bool is_move(Operation operation) { return operation <= Operation::kPlace; }
+JAXPAD_INLINE constexpr bool is_gather(Operation operation) {
   return operation == Operation::kGather || operation == Operation::kWeightedGather;
 }
-constexpr bool is_weighted(Operation operation) { return operation >= Operation::kWeightedSum; }
+JAXPAD_INLINE constexpr bool is_weighted(Operation operation) {
+  return operation >= Operation::kWeightedSum;
+}
 
 inline constexpr int kMaxSpatialAxes = 16;
 
@@ -85,6 +87,10 @@ struct Plan {
 
   bool gathers() const { return is_gather(operation); }
   Element cell_type() const { return gathers() ? target_type : source_type; }
+  // The bytes in the fill, or in one weight.
+  int extra_width() const {
+    return greater(byte_width(source_type), is_weighted(operation) ? 4 : 1);
+  }
   int64_t source_elements() const { return gathers() ? image_elements : cell_elements; }
   int64_t target_elements() const { return gathers() ? cell_elements : image_elements; }
 };

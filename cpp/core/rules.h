@@ -14,7 +14,7 @@
 
 namespace jaxpad {
 
-// Numbered as `_KINDS` in jaxpad/_native.py.
+// Numbered as `_KINDS` in jaxpad/_kernel.py.
 enum class Kind : int32_t { kThrough, kWindow, kNearest, kCount };
 
 // A rule's numbers, as they come from Python. The defaults read every index once, in order.

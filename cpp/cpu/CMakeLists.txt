@@ -12,6 +12,7 @@ endfunction()
 
 jaxpad_add_lines(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_definitions(_cpu PRIVATE JAXPAD_X86_SETS)
   jaxpad_add_lines(avx2 -mavx2 -mf16c)
   jaxpad_add_lines(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi)
 endif()

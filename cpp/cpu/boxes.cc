@@ -11,7 +11,7 @@
 namespace jaxpad::cpu {
 
 Boxes::Boxes(const Geometry& geometry, const Layout& layout, int vector_bytes)
-    : lanes_(vector_bytes / lane_width(geometry.plan)) {
+    : lanes_(vector_bytes / geometry.plan.extra_width()) {
   list_sides(geometry, layout);
   // Start from the target's own order, and move one bit at a time for as long as that helps.
   int spare = std::countr_zero<unsigned>(lanes_);
@@ -91,14 +91,16 @@ double Boxes::estimate(const Geometry& geometry, const Layout& layout, int vecto
   LineTerms line(geometry, layout.swept, start);
   for (int lane = 0; lane < lanes_; ++lane)
     line.list(element_at(slot_of(middle) + lane), terms[lane]);
-  const double windows =
-      WindowFinder(vector_bytes / byte_width(plan.source_type)).cover(terms).size();
+  WindowFinder finder(vector_bytes / byte_width(plan.source_type));
+  const auto windows = finder.cover(terms);
+  if (!windows) return std::numeric_limits<double>::infinity();
 
   std::set<int64_t> stage_windows;
   const int moved_lanes = vector_bytes / width;
   for (int i = 0; i < moved_lanes; ++i) stage_windows.insert(slot_of(middle + i) / moved_lanes);
   const double moved = ceil_div<int64_t>(layout.chunk * layout.inner_elements, moved_lanes);
-  return slots() / lanes_ * (windows * rows_per_line(geometry, layout) + kStepsPerStagedVector) +
+  return slots() / lanes_ *
+             (windows->size() * rows_per_line(geometry, layout) + kStepsPerStagedVector) +
          moved * stage_windows.size();
 }
 

@@ -71,14 +71,16 @@ std::optional<Code> compile(const Geometry& geometry, const Layout& layout, cons
     code.unstaging = compile_unstaging(geometry, layout, *boxes, vector_bytes, most_bytes);
     if (!code.unstaging) return {};
   }
-  RecipeWriter writer({byte_width(plan.source_type), lane_width(plan), is_weighted(plan.operation)},
-                      vector_bytes, most_bytes - code.table_bytes(), code.tables);
+  RecipeWriter writer(
+      {byte_width(plan.source_type), plan.extra_width(), is_weighted(plan.operation)}, vector_bytes,
+      most_bytes - code.table_bytes(), code.tables);
   double lines = 0, steps = 0;
   for (size_t variant = 0; variant < layout.variants.size(); ++variant) {
     std::vector<int64_t> index = layout.representative(geometry, variant);
     code.recipes.emplace_back();
     for (const Stretch& stretch : layout.variants[variant]) {
       index[layout.swept] = stretch.first_line * layout.chunk;
+      writer.start_line(stretch.source_step < 0);
       const auto recipe = compile_line(geometry, layout, boxes, index, writer);
       if (!recipe) return {};
       code.recipes.back().push_back(*recipe);

@@ -10,7 +10,7 @@
 
 namespace jaxpad::cpu {
 
-// The last two arguments let a test reach every path with small arrays.
+// The last two arguments let a test share and stream small arrays.
 template <class Pool>
 void execute(Pool& pool, const Program& program, const Buffers& buffers,
              int64_t min_bytes_per_task = kMinBytesPerTask, bool always_streams = false) {

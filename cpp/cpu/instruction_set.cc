@@ -15,7 +15,7 @@ namespace {
 
 std::vector<const InstructionSet*> supported() {
   std::vector sets{&baseline::kInstructionSet};
-#ifdef __x86_64__
+#ifdef JAXPAD_X86_SETS
   __builtin_cpu_init();
   // Every processor with AVX2 has F16C, and every one with VBMI has AVX-512 F, BW, DQ and VL.
   if (__builtin_cpu_supports("avx2")) sets.push_back(&avx2::kInstructionSet);
@@ -29,7 +29,7 @@ std::atomic<const InstructionSet*> chosen = supported().back();
 }  // namespace
 
 const char* built_instruction_sets() {
-#ifdef __x86_64__
+#ifdef JAXPAD_X86_SETS
   return "baseline avx2 avx512";
 #else
   return "baseline";

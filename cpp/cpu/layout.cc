@@ -131,6 +131,19 @@ double share_cache_lines(const Geometry& geometry, Layout& layout) {
   return 0;
 }
 
+// About the most terms that those dimensions give one element: the corner of a wide edge pad.
+double most_terms(const Geometry& geometry, int first_dim) {
+  if (geometry.plan.gathers()) return 1;
+  double terms = 1;
+  for (const Axis& axis : std::span(geometry.plan.axes).subspan(first_dim)) {
+    const RuleSpec& rule = axis.rule;
+    const double usual = double(rule.taps) * rule.positions / rule.size;
+    const double outside = 1 - double(rule.size) / rule.span();
+    terms *= std::max({1.0, usual, clamps(rule.mode) ? usual * rule.size * outside : 0});
+  }
+  return terms;
+}
+
 // Stops once there are too many.
 std::vector<Stretch> list_stretches(const Geometry& geometry, const Layout& layout,
                                     int64_t variant) {
@@ -154,6 +167,7 @@ std::vector<Stretch> list_stretches(const Geometry& geometry, const Layout& layo
 
 std::optional<Layout> try_layout(const Geometry& geometry, int swept, int64_t chunk,
                                  int64_t inner_elements) {
+  if (most_terms(geometry, swept) > kMaxVectorSteps) return {};
   const int64_t size = geometry.dims[swept].size;
   Layout layout{};
   layout.swept = swept, layout.chunk = chunk, layout.inner_elements = inner_elements;

@@ -18,7 +18,7 @@ Lookahead choose_lookahead(const Geometry& geometry, const Layout& layout, int b
   const auto least = static_cast<int64_t>(
       std::clamp<double>(double(block_lines) / layout.lines() * plan.source_elements() * width,
                          kMinLookaheadBytes, kMaxLookaheadBytes));
-  for (int dim = 0; dim < std::ssize(geometry.dims); ++dim) {
+  for (int dim = 0;; ++dim) {  // the last dimension passes nothing
     if (geometry.dims[dim].is_tap) continue;
     const Axis& axis = plan.axes[geometry.dims[dim].axis];
     const RuleSpec& rule = axis.rule;
@@ -36,7 +36,6 @@ Lookahead choose_lookahead(const Geometry& geometry, const Layout& layout, int b
     return {dim, step, indices * shift * width,
             step > 1 ? step * axis.image_stride * target_width : target_bytes};
   }
-  return {static_cast<int>(geometry.dims.size()), 1, 0, target_bytes};
 }
 
 // A line's loads from the source, outside its runs.

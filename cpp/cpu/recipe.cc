@@ -35,11 +35,9 @@ RecipeWriter::RecipeWriter(Format format, int vector_bytes, int64_t most_bytes,
 
 bool RecipeWriter::add_vector(LaneTerms terms) {
   const int lanes = static_cast<int>(terms.size());
-  const auto is_too_long = [&](const auto& lane) {
-    return std::ssize(lane) * int{sizeof(Step)} > most_bytes_;
-  };
-  if (std::ranges::any_of(terms, is_too_long)) return false;
-  const std::span<const Window> windows = source_finder_.cover(terms);
+  const auto found = source_finder_.cover(terms);
+  if (!found) return false;
+  const std::span<const Window> windows = *found;
   bool is_plain = lanes == lanes_ && !is_weighted_;
   std::array<int, kMaxLanes> taken{};
   steps_.clear();
@@ -110,7 +108,7 @@ void RecipeWriter::add_weights(LaneTerms terms, std::span<const Window> round,
       weights_[lane].push_back({terms[lane][taken[lane]++].weight, 0});
     });
   }
-  const std::span<const Window> windows = weight_finder_.cover(weights_);
+  const std::span<const Window> windows = *weight_finder_.cover(weights_);
   for (const Window& window : windows) add_step(window, lane_width_, &window == &windows.back());
 }
 

@@ -12,12 +12,6 @@
 
 namespace jaxpad::cpu {
 
-inline int weight_width(const Plan& plan) { return plan.source_type == Element::kF64 ? 8 : 4; }
-
-inline int lane_width(const Plan& plan) {
-  return is_weighted(plan.operation) ? weight_width(plan) : byte_width(plan.source_type);
-}
-
 // Where one recipe lies in the tables.
 struct Recipe {
   size_t first_piece, pieces_end, first_step;
@@ -51,6 +45,9 @@ class RecipeWriter {
 
   // Elements per vector.
   int lanes() const { return lanes_; }
+
+  // Says whether the lines that share the next recipe lie before its own in the source.
+  void start_line(bool shifts_back) { source_finder_.aligns = !shifts_back; }
 
   // Adds a line's next vector. Only a line's last may have fewer lanes than lanes(). Returns false
   // if the tables cannot hold it.

@@ -5,7 +5,6 @@
 
 #include "cpu/layout.h"
 #include "cpu/recipe.h"
-#include "cpu/tuning.h"
 
 namespace jaxpad::cpu {
 
@@ -59,7 +58,7 @@ class LineTerms {
   LineTerms(const Geometry& geometry, int swept, const std::vector<int64_t>& start)
       : geometry_(geometry), swept_(swept), first_(start[swept]), index_(start) {}
 
-  // Appends none for an element outside the target, and stops at more than a program could hold.
+  // Appends none for an element outside the target.
   void list(int64_t element, std::vector<Term>& terms) {
     if (element < 0) return;
     const int rank = static_cast<int>(index_.size());
@@ -72,10 +71,9 @@ class LineTerms {
       index_[swept_] = first_ + element;
     }
     if (index_[swept_] >= geometry_.dims[swept_].size) return;
-    // A step gives a lane one term at most. A move has no use for more than the first.
-    const size_t most = is_move(geometry_.plan.operation) ? 1 : kMaxProgramBytes / sizeof(Step) + 1;
+    // A placement may be given several readers, and has no use for more than the first.
     for_each_term(geometry_, swept_, rank, index_.data(), {}, [&](Term term) {
-      if (terms.size() < most) terms.push_back(term);
+      if (terms.empty() || !is_move(geometry_.plan.operation)) terms.push_back(term);
     });
   }
 

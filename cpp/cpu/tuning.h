@@ -30,6 +30,7 @@ inline constexpr double kCostRatioToSaveMemory = 2, kCostPerByteToSaveMemory = 0
 // many times slower.
 inline constexpr int64_t kMaxTerms = 8 << 20;
 inline constexpr int64_t kMaxProgramBytes = 8 << 20;
+inline constexpr size_t kMaxVectorSteps = 1 << 18;
 inline constexpr int64_t kMaxDriftTerms = 1 << 18;
 inline constexpr int64_t kMaxStretches = 1 << 12;
 // Keeps a line's partial sums, and the lookahead that passes a block of lines, in a core's cache.

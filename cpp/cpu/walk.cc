@@ -47,7 +47,7 @@ class Walker {
         code_(program.code),
         layout_(code_.layout),
         source_width_(byte_width(plan_.source_type)),
-        weight_width_(weight_width(plan_)),
+        weight_width_(plan_.extra_width()),
         index_bytes_(layout_.inner_elements * byte_width(plan_.target_type)),
         target_(static_cast<uint8_t*>(buffers.target)),
         source_(buffers.source, plan_.source_elements() * source_width_),

@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <bit>
-#include <limits>
 #include <tuple>
+
+#include "cpu/tuning.h"
 
 namespace jaxpad::cpu {
 
-std::span<const Window> WindowFinder::cover(LaneTerms terms) {
-  try_cover(terms, latest_best_, std::numeric_limits<size_t>::max(), best_);
+std::optional<std::span<const Window>> WindowFinder::cover(LaneTerms terms) {
   const size_t least = std::ranges::max_element(terms, {}, &std::vector<Term>::size)->size();
+  if (least > kMaxVectorSteps || !try_cover(terms, latest_best_, kMaxVectorSteps, best_)) return {};
   const Anchor anchor =
       latest_best_ == Anchor::kEarliestTap ? Anchor::kLastAddress : Anchor::kEarliestTap;
   if (least > 1 && best_.size() > least && try_cover(terms, anchor, best_.size() - 1, other_)) {
@@ -46,7 +47,7 @@ bool WindowFinder::try_cover(LaneTerms terms, Anchor anchor, size_t most,
       window.start = std::min(window.start, source), last = std::max(last, source);
     });
     // A load within one cache line costs half as much.
-    if (window.start / length_ == last / length_) window.start -= window.start % length_;
+    if (aligns && window.start / length_ == last / length_) window.start -= window.start % length_;
     for_each_bit(window.lanes, [&](int lane) {
       window.elements[lane] = static_cast<uint8_t>(next[lane]++->source - window.start);
       if (next[lane] == std::to_address(terms[lane].end())) waiting &= ~(uint64_t{1} << lane);

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -35,8 +36,12 @@ class WindowFinder {
  public:
   explicit WindowFinder(int window_elements) : length_(window_elements) {}
 
-  // As few windows as it can find. The result lasts until the next call.
-  std::span<const Window> cover(LaneTerms terms);
+  // As few windows as it can find, or nothing if they would fill more than a program. The result
+  // lasts until the next call.
+  std::optional<std::span<const Window>> cover(LaneTerms terms);
+
+  // Lets a window start before its first term, which is unsafe in a line that will be shifted back.
+  bool aligns = true;
 
  private:
   // Which term the next window is laid around. Neither is best for every layout of the source.

@@ -18,7 +18,7 @@ bool needs_teams(const Plan& plan) {
 
 void check_alignment(const Plan& plan, const Buffers& buffers) {
   if (!is_aligned(buffers.source, byte_width(plan.source_type)) ||
-      !is_aligned(buffers.extra, extra_width(plan)) ||
+      !is_aligned(buffers.extra, plan.extra_width()) ||
       !is_aligned(buffers.target, byte_width(plan.target_type))) {
     throw std::invalid_argument("jaxpad: a buffer is not aligned to its dtype");
   }

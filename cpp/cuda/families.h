@@ -13,12 +13,6 @@ struct Call {
   CUstream_st* stream;
 };
 
-// The bytes in the fill, or in one weight.
-inline int extra_width(const Plan& plan) {
-  const int width = byte_width(plan.source_type);
-  return is_weighted(plan.operation) ? greater(width, 4) : width;
-}
-
 // Chooses the family. Launches nothing if the target is empty.
 void run(const Call& call);
 

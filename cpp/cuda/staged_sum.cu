@@ -178,8 +178,9 @@ class StagedSum {
     }
     typename Adder::template Loaded<1, 1> loaded[kBoxLanes][kBoxLanes];
     for_each_lane([&](int row, int column) {
-      loaded[row][column] = summation_.template load_term<1, 1>(
-          starts[row] + columns.terms[column], 0, rows.exists[row] && columns.exists[column]);
+      const int repeats = rows.exists[row] && columns.exists[column] ? 1 : 0;
+      loaded[row][column] =
+          summation_.template load_term<1, 1>(starts[row] + columns.terms[column], 0, repeats);
     });
     for_each_lane([&](int row, int column) {
       summation_.add_loaded(sums[row][column], loaded[row][column]);
@@ -211,11 +212,11 @@ class StagedSum {
 };
 
 bool try_launch_staged_sum(const Call& call) {
-  const std::optional<SumBox> box = plan_sum_box(call.plan);
-  if (!box || !fits_narrow_indices(call.plan, box->largest_index())) return false;
   bool launched = false;
   visit_float_sum(call.plan.source_type, [&]<class Accumulator>(Accumulator accumulator) {
     if constexpr (kIsCommon<Accumulator>) {
+      const std::optional<SumBox> box = plan_sum_box(call.plan);
+      if (!box || !fits_narrow_indices(call.plan, box->largest_index())) return;
       if (is_weighted(call.plan.operation)) {
         launch(StagedSum<Accumulator, true>(accumulator, call, *box), box->blocks(), call);
       } else {

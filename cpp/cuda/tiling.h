@@ -1,4 +1,4 @@
-// A move with no border as a copy between strided arrays, cut into boxes.
+// Dimensions of two strided arrays, cut into boxes, and the boxes of a move with no border.
 #pragma once
 
 #include <cstdint>

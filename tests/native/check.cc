@@ -34,8 +34,14 @@ void count_paths(const cpu::Program& program, const std::string& isa, Counts& co
   const cpu::Layout& layout = program.code.layout;
   constexpr const char* kOperations[] = {"gather",       "place",         "sum",
                                          "weighted sum", "weighted mean", "weighted gather"};
-  const std::string prefix = "cpu " + isa + " " + kOperations[int(plan.operation)] + ": ";
-  const auto note = [&](const char* path, bool taken) { counts[prefix + path] += taken; };
+  const std::string operation = std::string(kOperations[int(plan.operation)]) + ": ";
+  const auto note = [&](const char* path, bool taken) {
+    counts["cpu " + isa + " " + operation + path] += taken;
+  };
+  // For paths that are too rare to count for each instruction set.
+  const auto note_once = [&](const char* path, bool taken) {
+    counts["cpu " + operation + path] += taken;
+  };
   const auto any_stretch = [&](auto holds) {
     return std::ranges::any_of(layout.variants,
                                [&](auto& sweep) { return std::ranges::any_of(sweep, holds); });
@@ -44,10 +50,9 @@ void count_paths(const cpu::Program& program, const std::string& isa, Counts& co
   counts["cpu: an empty target"] += layout.sweeps == 0;
   if (layout.sweeps == 0) return;
   note("blocks of lines", is_long && program.block_lines > 1);
-  counts["cpu: staged " + std::string(kOperations[int(plan.operation)])] +=
-      program.code.unstaging.has_value();
-  counts["cpu: drifting " + std::string(kOperations[int(plan.operation)])] +=
-      layout.drift.has_value();
+  note_once("staged", program.code.unstaging.has_value());
+  note_once("drifting", layout.drift.has_value());
+  note_once("prefetching", program.lookahead.source_bytes > 0);
   note("whole rows as lines", layout.lines_per_sweep == 1);
   note("a short last line", program.geometry.dims[layout.swept].size % layout.chunk != 0);
   if (!is_weighted(plan.operation)) {
@@ -55,13 +60,11 @@ void count_paths(const cpu::Program& program, const std::string& isa, Counts& co
     note("runs", std::ranges::any_of(program.code.tables.pieces, [](auto p) { return p.is_run; }));
   }
   if (plan.gathers()) {
-    note("taps abreast", layout.abreast.has_value());
+    note_once("taps abreast", layout.abreast.has_value());
     note("straddles", layout.variants.size() > 1);
     note("mirrored lines", any_stretch([](auto& stretch) { return stretch.source_step < 0; }));
   } else if (!is_move(plan.operation)) {
-    counts["cpu: several passes, " +
-           std::string(is_weighted(plan.operation) ? "weighted" : "plain")] +=
-        (cpu::rows_per_line(program.geometry, layout) > cpu::kMaxRows);
+    note_once("several passes", cpu::rows_per_line(program.geometry, layout) > cpu::kMaxRows);
   }
 }
 

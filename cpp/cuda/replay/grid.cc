@@ -49,7 +49,7 @@ void run_blocks(Launch launch, const Call& call, const std::function<void(int)>&
   const int width = byte_width(plan.source_type);
   monitor = {extent(buffers.source, plan.source_elements(), width),
              extent(buffers.extra, is_weighted(plan.operation) ? plan.weight_elements : 1,
-                    extra_width(plan)),
+                    plan.extra_width()),
              extent(buffers.target, plan.target_elements(), byte_width(plan.target_type))};
   if (const int samples = sampled_blocks; samples > 0) {
     launch.traffic = sample(launch.blocks, lesser(samples, launch.blocks), run_block);
