@@ -120,15 +120,16 @@ def _gather(image: Array, fill: Array | None = None, *, index_map: IndexMap) -> 
     constant = {axis: rule for axis, rule in windows.items() if rule.mode is Mode.CONSTANT}
     if constant:
         cells = _xla_axis.extend_constant(cells, constant, fill)
-    factors = {}
-    for axis, rule in index_map.spatial.items():
-        if isinstance(rule, Nearest) and rule.repeats_evenly:
-            factors[axis] = rule.denominator
-        elif isinstance(rule, Nearest):
+    for axis, window in windows.items():
+        if axis not in constant:
+            cells = _xla_axis.extend(cells, axis, window)
+    nearest = {axis: rule for axis, rule in index_map.spatial.items() if isinstance(rule, Nearest)}
+    if index_map.is_broadcast:
+        cells = _xla_axis.repeat(cells, {axis: rule.denominator for axis, rule in nearest.items()})
+    else:
+        # Even a whole factor is picked here, as a broadcast would fuse the other picks into itself.
+        for axis, rule in nearest.items():
             cells = _xla_axis.pick_nearest(cells, axis, rule)
-        elif axis not in constant:
-            cells = _xla_axis.extend(cells, axis, rule)
-    cells = _xla_axis.repeat(cells, factors)
     order = [CellAxis(axis, False) for axis in range(image.ndim)]
     # The last axis first: it is the dearest to cut, and the array is still small.
     for axis, window in reversed(windows.items()):

@@ -32,7 +32,7 @@ Lookahead choose_lookahead(const Geometry& geometry, const Layout& layout, int b
     const int64_t step =
         may_skip && passed > kMaxLookaheadBytes ? std::min(rule.stride, rule.size) : 1;
     if (passed / step > kMaxLookaheadBytes) continue;
-    const int64_t indices = ceil_div(least, std::max<int64_t>(passed / step, 1));
+    const int64_t indices = step > 1 ? 1 : ceil_div(least, std::max<int64_t>(passed / step, 1));
     return {dim, step, indices * shift * width,
             step > 1 ? step * axis.image_stride * target_width : target_bytes};
   }
@@ -89,7 +89,9 @@ Lookahead plan_prefetches(const Geometry& geometry, int block_lines, Code& code)
       const auto reads = list_reads(code.tables, recipe, is_weighted(geometry.plan.operation));
       const std::vector<Need> needs = list_needs(reads);
       const size_t count = needs.size();
-      if (lookahead.dim <= code.layout.swept && count * bytes_per_need <= kMaxLookaheadBytes) {
+      // In steps, the next line goes on in the same cache lines, so few of these are new.
+      const bool fits = lookahead.step > 1 || count * bytes_per_need <= kMaxLookaheadBytes;
+      if (lookahead.dim <= code.layout.swept && fits) {
         // A transposing line needs many cache lines at once, and then none for long. At an even
         // pace, memory works while the shuffles do.
         for (size_t i = 0; i < count; ++i) prefetch_at(*reads[i * reads.size() / count], needs[i]);
