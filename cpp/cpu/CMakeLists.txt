@@ -1,5 +1,5 @@
-jaxpad_add_module(_cpu module.cc boxes.cc compile.cc drift.cc instruction_set.cc layout.cc
-  pages.cc prefetch.cc program.cc program_cache.cc recipe.cc walk.cc windows.cc)
+jaxpad_add_module(_cpu module.cc boxes.cc compile.cc drift.cc geometry.cc instruction_set.cc layout.cc
+  pages.cc prefetch.cc program.cc program_cache.cc recipe.cc stretches.cc walk.cc windows.cc)
 
 # lines.cc holds the only vector code, and is compiled once for each instruction set.
 function(jaxpad_add_lines name)
