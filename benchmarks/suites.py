@@ -1,6 +1,7 @@
 """Runs the suite that the command line names, and saves its results."""
 
 import dataclasses
+import importlib.util
 import json
 import os
 import platform
@@ -16,7 +17,6 @@ import jax
 from benchmarks import (
     blocks,
     cases,
-    chart,
     overheads,
     ports,
     random_cases,
@@ -129,5 +129,11 @@ def _run_table(
             summaries["no convolution"] = report.summarise([r for r in rows if r.name in light])
     for title, summary in summaries.items():
         report.print_summary(summary, title)
-    chart.draw(rows, f"jaxpad on {device} (lower is faster)", unit_name, chart_path)
+    # A machine with a GPU may be offline, and its timings are too dear to lose for a picture.
+    if importlib.util.find_spec("matplotlib"):
+        from benchmarks import chart
+
+        chart.draw(rows, f"jaxpad on {device} (lower is faster)", unit_name, chart_path)
+    else:
+        print("\nThere is no chart, as matplotlib is not installed.")
     return {"summaries": summaries, "rows": [dataclasses.asdict(row) for row in rows]}
