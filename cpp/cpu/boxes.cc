@@ -98,7 +98,7 @@ double Boxes::estimate(const Geometry& geometry, const Layout& layout, int vecto
   std::set<int64_t> stage_windows;
   const int moved_lanes = vector_bytes / width;
   for (int i = 0; i < moved_lanes; ++i) stage_windows.insert(slot_of(middle + i) / moved_lanes);
-  const double moved = ceil_div<int64_t>(layout.chunk * layout.inner_elements, moved_lanes);
+  const double moved = ceil_div<int64_t>(layout.line_elements(), moved_lanes);
   return slots() / lanes_ *
              (windows->size() * rows_per_line(geometry, layout) + kStepsPerStagedVector) +
          moved * stage_windows.size();

@@ -20,7 +20,7 @@ std::optional<Recipe> write_line(RecipeWriter& writer, int64_t elements, List li
   return writer.finish_line();
 }
 
-int64_t line_elements(const Geometry& geometry, const Layout& layout, int64_t line) {
+int64_t elements_in(const Geometry& geometry, const Layout& layout, int64_t line) {
   const int64_t left = geometry.dims[layout.swept].size - line * layout.chunk;
   return std::min(layout.chunk, left) * layout.inner_elements;
 }
@@ -31,7 +31,7 @@ std::optional<Recipe> compile_line(const Geometry& geometry, const Layout& layou
                                    RecipeWriter& writer) {
   LineTerms line(geometry, layout.swept, start);
   const int64_t elements =
-      boxes ? boxes->slots() : line_elements(geometry, layout, start[layout.swept] / layout.chunk);
+      boxes ? boxes->slots() : elements_in(geometry, layout, start[layout.swept] / layout.chunk);
   return write_line(writer, elements, [&](int64_t i, std::vector<Term>& terms) {
     line.list(boxes ? boxes->element_at(i) : i, terms);
   });
@@ -45,7 +45,7 @@ std::optional<Unstaging> compile_unstaging(const Geometry& geometry, const Layou
   RecipeWriter writer({width, width, false}, vector_bytes, most_bytes, unstaging.tables);
   const auto move_line = [&](int64_t line) {
     return write_line(
-        writer, line_elements(geometry, layout, line),
+        writer, elements_in(geometry, layout, line),
         [&](int64_t i, std::vector<Term>& terms) { terms.push_back({boxes.slot_of(i), 0}); });
   };
   const bool is_even = geometry.dims[layout.swept].size % layout.chunk == 0;
@@ -87,7 +87,7 @@ std::optional<Code> compile(const Geometry& geometry, const Layout& layout, cons
       lines += stretch.lines, steps += double(recipe->shuffles) * stretch.lines;
     }
   }
-  const int64_t elements = boxes ? boxes->slots() : layout.chunk * layout.inner_elements;
+  const int64_t elements = boxes ? boxes->slots() : layout.line_elements();
   const int64_t vectors = ceil_div<int64_t>(elements, writer.lanes());
   code.lanes = writer.lanes();
   code.carry_bytes = kCarryVectors * vectors * vector_bytes;

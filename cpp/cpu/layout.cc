@@ -27,7 +27,7 @@ double share_cache_lines(const Geometry& geometry, Layout& layout) {
       if (straddle.dim == dim && straddle.classes() == 1) layout.abreast = straddle;
     }
     const bool stays = (layout.abreast || dim == layout.swept) &&
-                       layout.chunk * layout.inner_elements * width * sharing <= kFirstCacheBytes;
+                       layout.line_elements() * width * sharing <= kFirstCacheBytes;
     return stays ? 0 : double(plan.target_elements()) * width * sharing * kCostPerByteReadAgain;
   }
   return 0;

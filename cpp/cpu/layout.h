@@ -53,6 +53,7 @@ struct Layout {
   double cost;        // in nanoseconds per call, apart from the steps and the memory traffic
   double lone_share;  // of the target, in lines that fill no block
 
+  int64_t line_elements() const { return chunk * inner_elements; }  // a sweep's last may have fewer
   int64_t lines() const { return sweeps * lines_per_sweep; }
 
   // Under one index of a dimension before the swept one.

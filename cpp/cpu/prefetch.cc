@@ -13,8 +13,8 @@ namespace {
 Lookahead choose_lookahead(const Geometry& geometry, const Layout& layout, int block_lines) {
   const Plan& plan = geometry.plan;
   const int width = byte_width(plan.source_type), target_width = byte_width(plan.target_type);
-  const int64_t target_bytes = std::max(
-      kMinLookaheadBytes, block_lines * layout.chunk * layout.inner_elements * target_width);
+  const int64_t target_bytes =
+      std::max(kMinLookaheadBytes, block_lines * layout.line_elements() * target_width);
   const auto least = static_cast<int64_t>(
       std::clamp<double>(double(block_lines) / layout.lines() * plan.source_elements() * width,
                          kMinLookaheadBytes, kMaxLookaheadBytes));
@@ -98,8 +98,7 @@ Lookahead plan_prefetches(const Geometry& geometry, int block_lines, Code& code)
         continue;
       }
       // Otherwise a line prefetches for itself, and at its end for the start of a later one.
-      const size_t per_vector =
-          count * code.lanes / (code.layout.chunk * code.layout.inner_elements);
+      const size_t per_vector = count * code.lanes / code.layout.line_elements();
       const size_t lead = per_vector + std::max(kLeadBytes / bytes_per_need, kMinLeadLines);
       for (size_t i = 0, read = 0; i < count; ++i, ++read) {
         read = std::clamp(needs[i].read, read, reads.size() - (count - i));

@@ -42,8 +42,7 @@ void try_staging(const Geometry& geometry, const std::vector<Layout>& layouts, i
   const double limit = cost(code.layout, code.steps) * kMaxStagedShare;
   std::vector<Candidate> candidates;
   for (const Layout& layout : layouts) {
-    const int64_t line_bytes =
-        layout.chunk * layout.inner_elements * byte_width(geometry.plan.target_type);
+    const int64_t line_bytes = layout.line_elements() * byte_width(geometry.plan.target_type);
     if (line_bytes < kMinStagedVectors * vector_bytes || layout.cost > limit) continue;
     const Boxes boxes(geometry, layout, vector_bytes);
     candidates.push_back({cost(layout, boxes.steps() * layout.lines()), &layout, boxes});
