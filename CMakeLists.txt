@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.26...4.1)
+cmake_minimum_required(VERSION 3.26...4.5)
 project(jaxpad LANGUAGES CXX)
 
 string(COMPARE EQUAL "${CMAKE_SYSTEM_NAME}" Linux on_linux)
@@ -11,7 +11,8 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+# 3.12 is for `make gpu-check`, which builds against whatever a GPU machine has.
+find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 
 # jaxlib.version has no imports of its own, so the build needs neither jax nor a working backend.
@@ -34,7 +35,7 @@ add_library(jaxpad_core STATIC cpp/core/plan.cc)
 target_link_libraries(jaxpad_core PUBLIC jaxpad_options)
 
 function(jaxpad_add_module name)
-  nanobind_add_module(${name} STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${ARGN})
+  nanobind_add_module(${name} STABLE_ABI FREE_THREADED NOMINSIZE NB_SUPPRESS_WARNINGS ${ARGN})
   target_link_libraries(${name} PRIVATE jaxpad_core)
   install(TARGETS ${name} LIBRARY DESTINATION jaxpad)
 endfunction()

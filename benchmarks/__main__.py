@@ -11,6 +11,12 @@ WARM_MALLOC = {
     "MALLOC_ARENA_MAX": "1",
     "MALLOC_TRIM_THRESHOLD_": str(16 << 30),
 }
+# Holds jaxpad, PyTorch and XLA to the same instruction set.
+AVX2_ONLY = {
+    "JAXPAD_MAX_CPU_ISA": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+}
 SUITES = {
     "cases": "single operations on the shapes of real models (the default)",
     "extra": "mean and weighted folds, and resizes",
@@ -47,6 +53,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", nargs="+", default=[], choices=ROUTES + GROUPS, help="time just these")
     add("--also", nargs="+", default=[], choices=OPTIONAL, help="add contenders that are left out")
     add("--default-malloc", action="store_true", help="fresh pages for each output, as users run")
+    add("--avx2", action="store_true", help="hold jaxpad and its peers to AVX2")
     add("--seed", type=int, default=0, help="random: the seed")
     add("--count", type=_positive, default=24, help="random: the number of cases")
     add("--megabytes", type=_positive, help="random: the size of a case (CPU 64, GPU 512)")
@@ -69,6 +76,9 @@ def main() -> None:
     restart_with_allocator(arguments.default_malloc)
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave PyTorch some of a GPU
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # its vmap warns at every slow call
+    if arguments.avx2:
+        os.environ |= AVX2_ONLY
+        os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_cpu_max_isa=AVX2"
     if arguments.suite == "sharded":
         os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
     from benchmarks import suites

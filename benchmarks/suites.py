@@ -14,6 +14,7 @@ from typing import Any
 
 import jax
 
+import jaxpad
 from benchmarks import (
     blocks,
     cases,
@@ -59,6 +60,7 @@ def _file_stem(arguments: Namespace) -> str:
         f"seed{arguments.seed}-count{arguments.count}": arguments.suite == "random",
         "quick": arguments.quick,
         "partial": any(getattr(arguments, name) for name in _CHOOSING),
+        "avx2": arguments.avx2,
         "default-malloc": arguments.default_malloc,
     }
     kinds = [suffix for suffix, applies in suffixes.items() if applies]
@@ -73,6 +75,7 @@ def _describe_setup(arguments: Namespace, settings: Settings) -> dict[str, str]:
     device = jax.devices()[0].device_kind
     if jax.default_backend() == "cpu":
         device = f"{platform.machine()} CPU with {_usable_cores()} cores"
+        device += f", on {jaxpad.info().cpu_instruction_set}"
     setup = {"device": device, "malloc": "default" if arguments.default_malloc else "warm"}
     setup |= {name: metadata.version(name) for name in ("jaxpad", "jax")}
     if arguments.suite not in ("blocks", *FIGURE_SUITES) and settings.wants(PYTORCH, PYTORCH):

@@ -247,13 +247,6 @@ class IndexMap:
         kept = None if rule.is_identity and self.tap_axis(axis) is None else rule
         return IndexMap((*self.rules[:axis], kept, *self.rules[axis + 1 :]), self.cell_axes)
 
-    def with_only(self, axes: Sequence[int]) -> "IndexMap":
-        """Drops the other image axes, which must pass through."""
-        cell_axes = (
-            CellAxis(axes.index(axis), tap) for axis, tap in self.cell_axes if axis in axes
-        )
-        return IndexMap(tuple(self.rules[axis] for axis in axes), tuple(cell_axes))
-
     def with_cell_axis(self, cell_axis: int) -> tuple["IndexMap", int]:
         """Inserts a pass-through axis at a place among the cells; also returns its image axis."""
         new = sum(not is_tap for _, is_tap in self.cell_axes[:cell_axis])

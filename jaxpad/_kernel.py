@@ -51,15 +51,6 @@ class Kernels(NamedTuple):
                 _PLACEHOLDER if is_tap else rule.size if rule else _MAY_BE_SPLIT
                 for rule, (_, is_tap) in zip(rules, index_map.cell_axes, strict=True)
             )
-        elif not gathers:
-            # On a CPU, JAX 0.10 copies bfloat16 cells that a reshape has given an axis of size 1.
-            split_image = tuple(
-                _PLACEHOLDER if size == 1 and not rule else size
-                for size, rule in zip(shape, index_map.rules, strict=True)
-            )
-            kept = [axis for axis, size in enumerate(split_image) if size != _PLACEHOLDER]
-            index_map = index_map.with_only(kept)
-            source = source.reshape(index_map.cell_shape(tuple(shape[axis] for axis in kept)))
         # With fewer axes than the leading ones, the fill or weights go whole to each device.
         if extra is not None and extra.ndim:
             extra = extra.ravel()

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -104,8 +103,6 @@ def _obstacle(ctx: Any, index_map: IndexMap) -> str | None:
         return f"the kernels do not take {dtype}"
     if len(index_map.spatial) > _native.MAX_SPATIAL_AXES:
         return f"the kernels take at most {_native.MAX_SPATIAL_AXES} spatial axes"
-    if _sharding.may_be_split(ctx) and not jax.config.values["jax_use_shardy_partitioner"]:
-        return "only the Shardy partitioner can split a kernel call among devices"
     return None
 
 

@@ -5,6 +5,7 @@ import enum
 import functools
 import importlib
 import importlib.util
+import os
 import re
 from types import ModuleType
 
@@ -79,6 +80,15 @@ def _release(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", version)[:3]]
 
 
+def _limit_instruction_set(cpu: ModuleType) -> None:
+    names = ("baseline", "avx2", "avx512")
+    given = os.environ.get("JAXPAD_MAX_CPU_ISA", "")
+    limit = given.strip().lower() or names[-1]
+    if limit not in names:
+        raise ValueError(f"JAXPAD_MAX_CPU_ISA must be one of {', '.join(names)}, got {given!r}")
+    cpu.use_instruction_set(cpu.supported_instruction_sets()[: names.index(limit) + 1][-1])
+
+
 BACKENDS = {"cpu": load("cpu", "cpu"), "cuda": load("cuda", "CUDA")}
 
 if not BACKENDS["cpu"].module:
@@ -86,3 +96,4 @@ if not BACKENDS["cpu"].module:
         "jaxpad's compiled kernels are missing. If Python was started in jaxpad's source folder, "
         "that folder hides the installed package: start it elsewhere, or `pip install -e .`"
     )
+_limit_instruction_set(BACKENDS["cpu"].module)
