@@ -71,7 +71,8 @@ def load(name: str, platform: str) -> Backend:
     # Registering a handler that is too new would stop JAX's backend from starting.
     if backend.module and not backend.jaxlib_mismatch:
         for operation in Operation:
-            jax.ffi.register_ffi_target(backend.target(operation), backend.module.handler, platform)
+            handler = backend.module.handlers[operation.name.lower()]
+            jax.ffi.register_ffi_target(backend.target(operation), handler, platform)
             jax.ffi.register_ffi_target_as_batch_partitionable(backend.target(operation))
     return backend
 

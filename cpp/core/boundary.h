@@ -8,8 +8,8 @@
 
 namespace jaxpad {
 
-// Numbered as `Mode` in jaxpad/_boundary.py.
 enum class Mode : int32_t { kConstant, kEdge, kReflect, kSymmetric, kWrap, kCount };
+inline constexpr const char* kModeNames[] = {"constant", "edge", "reflect", "symmetric", "wrap"};
 
 // Past its ends an axis takes the fill, or stays at its last element, or repeats with a period.
 // Code outside this file asks these and mirrors(), and names no mode.

@@ -10,7 +10,6 @@
 
 namespace jaxpad {
 
-// Numbered as `Operation` in jaxpad/_native.py.
 enum class Operation : int32_t {
   kGather,          // each cell copies the image element that it reads, or the fill
   kPlace,           // each image element copies its only reader, or the fill if it has none
@@ -20,6 +19,8 @@ enum class Operation : int32_t {
   kWeightedGather,  // each cell is its image element times its tap's weight, or zero
   kCount,
 };
+inline constexpr const char* kOperationNames[] = {
+    "gather", "place", "sum", "weighted_sum", "weighted_mean", "weighted_gather"};
 
 JAXPAD_INLINE constexpr bool is_move(Operation operation) { return operation <= Operation::kPlace; }
 JAXPAD_INLINE constexpr bool is_gather(Operation operation) {

@@ -14,8 +14,8 @@
 
 namespace jaxpad {
 
-// Numbered as `_KINDS` in jaxpad/_kernel.py.
 enum class Kind : int32_t { kThrough, kWindow, kNearest, kCount };
+inline constexpr const char* kKindNames[] = {"through", "window", "nearest"};
 
 // A rule's numbers, as they come from Python. The defaults read every index once, in order.
 struct RuleSpec {

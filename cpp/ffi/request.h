@@ -83,6 +83,17 @@ inline std::vector<int64_t> own_dims(std::span<const int64_t> dims,
   return own;
 }
 
+// Every kernel assumes that its target shares no memory with what it reads.
+inline void require_distinct(const ffi::AnyBuffer& operand, const ffi::AnyBuffer& target) {
+  const auto begin = [](auto& buffer) {
+    return reinterpret_cast<uintptr_t>(buffer.untyped_data());
+  };
+  const auto end = [&](auto& buffer) { return begin(buffer) + buffer.size_bytes(); };
+  if (std::max(begin(operand), begin(target)) < std::min(end(operand), end(target))) {
+    throw std::invalid_argument("jaxpad: the result overlaps an operand in memory");
+  }
+}
+
 // Returns run(request, buffers). No exception may cross into XLA, so each becomes an error.
 template <class Run>
 ffi::Error handle_request(ffi::AnyBuffer source, ffi::AnyBuffer extra, ffi::AnyBuffer target,
@@ -94,6 +105,7 @@ ffi::Error handle_request(ffi::AnyBuffer source, ffi::AnyBuffer extra, ffi::AnyB
                     to_array_type(source),
                     to_array_type(target),
                     to_array_type(extra)};
+    require_distinct(source, target), require_distinct(extra, target);
     std::vector<int64_t> image_dims;
     if (split_image.size() > 0) {
       const bool gathers = is_gather(static_cast<Operation>(operation));
