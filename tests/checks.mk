@@ -45,10 +45,9 @@ MEMORY_CHECKS := -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBC
 REPLAY := -DJAXPAD_REPLAY -fno-strict-aliasing
 
 VECTOR_SETS := $(if $(filter x86_64,$(shell uname -m)),avx2 avx512)
-DRIVER_FLAGS += $(if $(VECTOR_SETS),-DJAXPAD_X86_SETS)
-vector_flags = $(shell sed -n 's/.*jaxpad_add_lines($1 \(.*\))/\1/p' cpp/cpu/CMakeLists.txt)
+vector_flags = $(shell sed -n 's/.*jaxpad_add_instruction_set($1 \(.*\))/\1/p' cpp/cpu/CMakeLists.txt)
 CPU_PARTS := $(addprefix lines-,baseline $(VECTOR_SETS)) tests/native/check.cc \
-  $(filter-out %/module.cc %/lines.cc,$(wildcard cpp/core/*.cc cpp/cpu/*.cc))
+  $(filter-out %/module.cc %/interpreter.cc,$(wildcard cpp/core/*.cc $(patsubst %,cpp/cpu/%/*.cc,schedule codegen runtime simd)))
 REPLAY_PARTS := $(filter-out %/module.cc %/driver.cc,\
   $(wildcard cpp/cuda/*.cu cpp/cuda/*.cc cpp/cuda/replay/*.cc))
 
@@ -57,7 +56,7 @@ define driver_rules
 build/$1/driver: $(patsubst %,build/$1/%.o,$3)
 	$2 -pthread $$^ -o $$@
 
-build/$1/lines-%.o: cpp/cpu/lines.cc
+build/$1/lines-%.o: cpp/cpu/simd/interpreter.cc
 	@mkdir -p $$(@D)
 	$2 $(DRIVER_FLAGS) -DJAXPAD_ISA=$$* $$(call vector_flags,$$*) -c $$< -o $$@
 

@@ -1,18 +1,58 @@
-jaxpad_add_module(_cpu module.cc boxes.cc compile.cc drift.cc geometry.cc instruction_set.cc layout.cc
-  pages.cc prefetch.cc program.cc program_cache.cc recipe.cc stretches.cc walk.cc windows.cc)
+set(sources
+  codegen/assembler.cc
+  codegen/compile.cc
+  codegen/kernel.cc
+  codegen/loads.cc
+  codegen/prefetch.cc
+  codegen/tiling.cc
+  runtime/kernel_cache.cc
+  runtime/pages.cc
+  runtime/walk.cc
+  schedule/geometry.cc
+  schedule/phase_table.cc
+  schedule/schedule.cc
+  schedule/segments.cc
+  simd/instruction_set.cc
+)
 
-# lines.cc holds the only vector code, and is compiled once for each instruction set.
-function(jaxpad_add_lines name)
-  add_library(jaxpad_lines_${name} OBJECT lines.cc)
-  target_link_libraries(jaxpad_lines_${name} PRIVATE jaxpad_options)
-  target_compile_definitions(jaxpad_lines_${name} PRIVATE JAXPAD_ISA=${name})
-  target_compile_options(jaxpad_lines_${name} PRIVATE ${ARGN})
-  target_link_libraries(_cpu PRIVATE jaxpad_lines_${name})
+# Compiled once for each instruction set. See simd/instruction_set.h.
+set(vector_sources
+  simd/interpreter.cc
+)
+
+add_library(jaxpad_cpu_common OBJECT ${sources})
+target_link_libraries(jaxpad_cpu_common PRIVATE jaxpad_options)
+add_library(jaxpad_cpu INTERFACE)
+target_link_libraries(jaxpad_cpu INTERFACE jaxpad_core)
+target_sources(jaxpad_cpu INTERFACE $<TARGET_OBJECTS:jaxpad_cpu_common>)
+
+# The linker keeps the first copy of an inline function, so the oldest set must come first.
+function(jaxpad_add_instruction_set name)
+  set(target jaxpad_cpu_${name})
+  add_library(${target} OBJECT ${vector_sources})
+  target_link_libraries(${target} PRIVATE jaxpad_options)
+  target_compile_definitions(${target} PRIVATE JAXPAD_ISA=${name})
+  target_compile_options(${target} PRIVATE ${ARGN})
+  target_sources(jaxpad_cpu INTERFACE $<TARGET_OBJECTS:${target}>)
+  if(LINUX AND NOT SKBUILD AND NOT name STREQUAL baseline)
+    add_custom_command(OUTPUT ${name}.checked
+      COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DSET=${name} "-DOBJECTS=$<TARGET_OBJECTS:${target}>"
+              "-DBASELINE=$<TARGET_OBJECTS:jaxpad_cpu_baseline>"
+              -P ${CMAKE_CURRENT_SOURCE_DIR}/simd/check_symbols.cmake
+      DEPENDS $<TARGET_OBJECTS:${target}> $<TARGET_OBJECTS:jaxpad_cpu_baseline> VERBATIM)
+    add_custom_target(${target}_check DEPENDS ${name}.checked)
+    add_dependencies(jaxpad_cpu ${target}_check)
+  endif()
 endfunction()
 
-jaxpad_add_lines(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  target_compile_definitions(_cpu PRIVATE JAXPAD_X86_SETS)
-  jaxpad_add_lines(avx2 -mavx2 -mf16c)
-  jaxpad_add_lines(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi)
+  # jaxlib itself needs AVX, so every processor that gets here has SSE4.
+  jaxpad_add_instruction_set(baseline -msse4.2)
+  jaxpad_add_instruction_set(avx2 -mavx2 -mfma -mf16c)
+  jaxpad_add_instruction_set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi -mfma -mf16c)
+else()
+  jaxpad_add_instruction_set(baseline)
 endif()
+
+jaxpad_add_module(_cpu module.cc)
+target_link_libraries(_cpu PRIVATE jaxpad_cpu)

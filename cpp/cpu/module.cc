@@ -4,9 +4,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "cpu/execute.h"
-#include "cpu/instruction_set.h"
-#include "cpu/program_cache.h"
+#include "cpu/runtime/execute.h"
+#include "cpu/runtime/kernel_cache.h"
+#include "cpu/simd/instruction_set.h"
 #include "ffi/request.h"
 
 namespace jaxpad::cpu {
@@ -16,7 +16,7 @@ ffi::Error handle(ffi::ThreadPool pool, ffi::AnyBuffer source, ffi::AnyBuffer ex
                   ffi::Result<ffi::AnyBuffer> target, int64_t operation,
                   ffi::Span<const int64_t> map, ffi::Span<const int64_t> split_image) {
   const auto run = [&](const Request& request, const Buffers& buffers) {
-    execute(pool, *find_program(request, instruction_set()), buffers);
+    execute(pool, *find_program(request, JAXPAD_CHOSEN_ISA(kInterpreter)), buffers);
     return ffi::Error::Success();
   };
   return handle_request(source, extra, *target, operation, map, split_image, run);
@@ -29,9 +29,12 @@ XLA_FFI_DEFINE_HANDLER(kHandler, handle, bind_request(ffi::Ffi::Bind().Ctx<ffi::
 
 NB_MODULE(_cpu, module) {
   using namespace jaxpad::cpu;
-  jaxpad::export_backend(module, kHandler, built_instruction_sets());
+  std::string names;
+  for (const std::string& name : built_instruction_sets())
+    names += (names.empty() ? "" : " ") + name;
+  jaxpad::export_backend(module, kHandler, names.c_str());
   module.def("unavailable_reason", [] { return nanobind::none(); });
-  module.def("instruction_set", [] { return instruction_set().name; });
+  module.def("instruction_set", [] { return built_instruction_sets()[chosen_instruction_set()]; });
   module.def("supported_instruction_sets", supported_instruction_sets);
   module.def("use_instruction_set", use_instruction_set);
 }

@@ -8,6 +8,9 @@ namespace jaxpad::cpu {
 
 inline constexpr int kCacheLineBytes = 64;
 
+// In a shuffle control, marks a byte that takes nothing from the window.
+inline constexpr uint8_t kUnusedByte = 0xff;
+
 // What a layout costs, in nanoseconds per call. Compiling a term takes about 20, once; it is
 // spread here over the few dozen calls that a program is likely to serve at the least.
 inline constexpr double kCostPerCompiledTerm = 0.4;

@@ -2,9 +2,9 @@
 
 #include <stdexcept>
 
-#include "cpu/execute.h"
-#include "cpu/instruction_set.h"
-#include "cpu/program_cache.h"
+#include "cpu/runtime/execute.h"
+#include "cpu/runtime/kernel_cache.h"
+#include "cpu/simd/instruction_set.h"
 #include "pool.h"
 #include "reference.h"
 
@@ -71,10 +71,11 @@ void count_paths(const cpu::Program& program, const std::string& isa, Counts& co
 void run_on_cpu(const Case& c, const Buffers& buffers, Counts& counts) {
   static Pool pools[] = {{0, 1}, {2, 2}, {3, 16}};
   static const auto names = cpu::supported_instruction_sets();
-  cpu::use_instruction_set(names[between(0, names.size() - 1)]);
-  const cpu::InstructionSet& isa = cpu::instruction_set();
-  const auto program = cpu::find_program(c.request(), isa);
-  count_paths(*program, isa.name, counts);
+  using namespace cpu;
+  const std::string& isa = names[between(0, names.size() - 1)];
+  use_instruction_set(isa);
+  const auto program = cpu::find_program(c.request(), JAXPAD_CHOSEN_ISA(kInterpreter));
+  count_paths(*program, isa, counts);
   thread_local std::weak_ptr first = program;
   counts["cpu: calls after the cache dropped its first program"] += first.expired();
   cpu::execute(pools[between(0, 2)], *program, buffers, one_of({16, 1024, 16384}),

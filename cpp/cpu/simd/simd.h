@@ -1,0 +1,160 @@
+// The few vector operations that compilers cannot be trusted to find, per instruction set.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#include "core/accumulate.h"
+#include "cpu/tuning.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+namespace jaxpad::cpu::JAXPAD_ISA {
+
+#if defined(__AVX512VBMI__)
+inline constexpr int kVectorBytes = 64;
+#elif defined(__AVX2__)
+inline constexpr int kVectorBytes = 32;
+#else
+inline constexpr int kVectorBytes = 16;
+#endif
+
+template <class T, int kLanes>
+struct VectorOf {
+  typedef T Type __attribute__((vector_size(kLanes * sizeof(T))));
+};
+template <class T, int kLanes = kVectorBytes / sizeof(T)>
+using Vector = typename VectorOf<T, kLanes>::Type;
+using Bytes = Vector<uint8_t>;
+
+template <class V>
+JAXPAD_INLINE V load(const uint8_t* from) {
+  V vector;
+  memcpy(&vector, from, sizeof vector);
+  return vector;
+}
+
+// Stores the first `bytes` of a vector, and returns that number.
+template <class V>
+JAXPAD_INLINE size_t store(uint8_t* to, V vector, size_t bytes = sizeof(V)) {
+  if (bytes == sizeof vector) [[likely]] {
+    memcpy(to, &vector, sizeof vector);
+#if defined(__AVX512VBMI__)
+  } else if constexpr (sizeof vector == kVectorBytes) {
+    _mm512_mask_storeu_epi8(to, (uint64_t{1} << bytes) - 1, bit_cast<__m512i>(vector));
+#endif
+  } else {
+    const V spilled = vector;  // keeps `vector` itself in a register on the likely path
+    memcpy(to, &spilled, bytes);
+  }
+  return bytes;
+}
+
+// Byte i of the result is window[control[i]], or 0 where the control is kUnusedByte.
+JAXPAD_INLINE Bytes shuffle(const uint8_t* window, Bytes control) {
+#if defined(__AVX512VBMI__)
+  const __mmask64 used = _mm512_cmpge_epi8_mask(__m512i(control), __m512i{});
+  return Bytes(_mm512_maskz_permutexvar_epi8(used, __m512i(control), load<__m512i>(window)));
+#elif defined(__AVX2__)
+  // AVX2 shuffles within 16 bytes, and gives 0 where a control has its top bit set.
+  const __m256i low = _mm256_broadcastsi128_si256(load<__m128i>(window));
+  const __m256i high = _mm256_broadcastsi128_si256(load<__m128i>(window + 16));
+  const __m256i low_control = _mm256_adds_epu8(__m256i(control), _mm256_set1_epi8(0x70));
+  return Bytes(_mm256_shuffle_epi8(low, low_control) |
+               _mm256_shuffle_epi8(high, __m256i(control - 16)));
+#elif defined(__SSSE3__)
+  return Bytes(_mm_shuffle_epi8(load<__m128i>(window), __m128i(control)));
+#elif defined(__aarch64__)
+  return Bytes(vqtbl1q_u8(vld1q_u8(window), uint8x16_t(control)));
+#else
+  Bytes result;
+  for (int i = 0; i < kVectorBytes; ++i) {
+    result[i] = control[i] == kUnusedByte ? 0 : window[control[i]];
+  }
+  return result;
+#endif
+}
+
+// The same, with the bytes of `into` in place of the zeros.
+JAXPAD_INLINE Bytes shuffle_into(Bytes into, const uint8_t* window, Bytes control) {
+#if defined(__AVX512VBMI__)
+  const __mmask64 used = _mm512_cmpge_epi8_mask(__m512i(control), __m512i{});
+  return Bytes(
+      _mm512_mask_permutexvar_epi8(__m512i(into), used, __m512i(control), load<__m512i>(window)));
+#else
+  return shuffle(window, control) | (into & Bytes(control == kUnusedByte));
+#endif
+}
+
+// Packs the low end of each lane. The rest of each lane must be zero.
+template <class Stored, class Lanes>
+JAXPAD_INLINE auto pack_lanes(Lanes lanes) {
+  using Packed = Vector<Stored, sizeof(Lanes) / sizeof(Lanes{}[0])>;
+#if defined(__AVX2__) && !defined(__AVX512VBMI__)
+  if constexpr (sizeof(Packed) == 16) {
+    return Packed(_mm_packus_epi32(_mm256_castsi256_si128(__m256i(lanes)),
+                                   _mm256_extracti128_si256(__m256i(lanes), 1)));
+  }
+#endif
+  return convert<Packed>(lanes);
+}
+
+// Writes an aligned vector past the caches, where the instruction set can.
+#if defined(__AVX2__)
+inline constexpr bool kStreams = true;
+#else
+inline constexpr bool kStreams = false;
+#endif
+
+JAXPAD_INLINE void stream(uint8_t* to, Bytes vector) {
+#if defined(__AVX512VBMI__)
+  _mm512_stream_si512(reinterpret_cast<__m512i*>(to), __m512i(vector));
+#elif defined(__AVX2__)
+  _mm256_stream_si256(reinterpret_cast<__m256i*>(to), __m256i(vector));
+#else
+  store(to, vector);
+#endif
+}
+
+// Into the second-level cache. In integers, as the address may lie outside the buffer.
+JAXPAD_INLINE void prefetch(const uint8_t* base, int64_t distance) {
+  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(base) + distance), 0, 2);
+}
+
+// The accumulator to use in place of a portable one.
+template <class Portable>
+JAXPAD_INLINE Portable accelerated(Portable accumulator) {
+  return accumulator;
+}
+
+#if defined(__AVX2__)
+struct HardwareFloat16Sum : Float16Sum {
+  template <class S, class B>
+  JAXPAD_INLINE S widen(B bits) const {
+#if defined(__AVX512VBMI__)
+    return S(_mm512_maskz_cvtph_ps(-1, __m256i(pack_lanes<uint16_t>(bits))));
+#else
+    return S(_mm256_cvtph_ps(__m128i(pack_lanes<uint16_t>(bits))));
+#endif
+  }
+  template <class B, class S>
+  JAXPAD_INLINE B narrow(S sum) const {
+#if defined(__AVX512VBMI__)
+    const __m256i halves = _mm512_maskz_cvtps_ph(-1, __m512(sum), _MM_FROUND_TO_NEAREST_INT);
+    const B bits = B(_mm512_maskz_cvtepu16_epi32(-1, halves));
+#else
+    const B bits =
+        B(_mm256_cvtepu16_epi32(_mm256_cvtps_ph(__m256(sum), _MM_FROUND_TO_NEAREST_INT)));
+#endif
+    return sum != sum ? bits & 0xfe00u : bits;  // the portable conversion keeps no NaN payload
+  }
+};
+
+JAXPAD_INLINE HardwareFloat16Sum accelerated(Float16Sum) { return {}; }
+#endif
+
+}  // namespace jaxpad::cpu::JAXPAD_ISA
