@@ -42,14 +42,14 @@ test-large: $(VENV)/installed
 # The driver in tests/native needs neither Python nor XLA, so the compiler builds it directly.
 DRIVER_FLAGS := -std=c++20 -Icpp -Wall -Wextra -ffp-contract=off -pthread -MMD -MP
 MEMORY_CHECKS := -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -g1
-REPLAY := -DJAXPAD_REPLAY -fno-strict-aliasing
+REPLAY := -Itests -DJAXPAD_REPLAY -fno-strict-aliasing
 
 VECTOR_SETS := $(if $(filter x86_64,$(shell uname -m)),avx2 avx512)
 vector_flags = $(shell sed -n 's/.*jaxpad_add_instruction_set($1 \(.*\))/\1/p' cpp/cpu/CMakeLists.txt)
 CPU_PARTS := $(addprefix lines-,baseline $(VECTOR_SETS)) tests/native/check.cc \
   $(filter-out %/module.cc %/interpreter.cc,$(wildcard cpp/core/*.cc $(patsubst %,cpp/cpu/%/*.cc,schedule codegen runtime simd)))
-REPLAY_PARTS := $(filter-out %/module.cc %/driver.cc,\
-  $(wildcard cpp/cuda/*.cu cpp/cuda/*.cc cpp/cuda/replay/*.cc))
+REPLAY_PARTS := $(filter-out %/module.cc %/handler.cc,\
+  $(wildcard cpp/cuda/dispatch.cc cpp/cuda/*/*.cu cpp/cuda/*/*.cc tests/replay/*.cc))
 
 # $(call driver_rules,BUILD,COMPILER AND FLAGS,PARTS)
 define driver_rules

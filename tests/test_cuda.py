@@ -46,10 +46,10 @@ CALLS = [
         "staged_sum",
     ),
     (cases.unfold((3, 3001), 9, (1,), strides=9, padding=[(4, 4)], window_axis=1), *STAGED),
-    (cases.pad((9, 12, 20), [(40, 3), (2, 50)], "edge", (1, 2)), "copy", "team_sum"),
-    (cases.upsample((9, 2, 3), (24, 40), (1, 2)), "copy", "team_sum"),
-    (cases.pad((3, 2, 3, 2, 3), [(1, 1)] * 5, "wrap", (0, 1, 2, 3, 4)), "copy", "team_sum"),
-    (cases.upsample((3, 2, 3, 16), (24, 40), (1, 2)), "copy", "team_sum"),
+    (cases.pad((9, 12, 20), [(40, 3), (2, 50)], "edge", (1, 2)), "copy", "cooperative_sum"),
+    (cases.upsample((9, 2, 3), (24, 40), (1, 2)), "copy", "cooperative_sum"),
+    (cases.pad((3, 2, 3, 2, 3), [(1, 1)] * 5, "wrap", (0, 1, 2, 3, 4)), "copy", "cooperative_sum"),
+    (cases.upsample((3, 2, 3, 16), (24, 40), (1, 2)), "copy", "cooperative_sum"),
     (cases.pad((40, 4, 5), [(9, 7), (3, 12)], "reflect", (1, 2)), "copy", "sum"),
 ]
 CASES = [case for case, _, _ in CALLS]

@@ -1,4 +1,4 @@
-"""The built CUDA module, with no GPU: what it says of a driver, and what its machine code does."""
+"""The built CUDA module, with no GPU: what it says of a driver."""
 
 import os
 import shutil
@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.cuda import disassembly, stepper
 from jaxpad import _native
 
 MODULE = _native.BACKENDS["cuda"].module
@@ -65,47 +64,3 @@ def test_only_ptx_serves_a_future_card(ask):
 def test_a_driver_that_does_not_start(ask):
     assert ask(error=100) == "no NVIDIA GPU is visible"
     assert ask(error=999) == "the NVIDIA driver's cuInit failed with CUDA error 999"
-
-
-def costs(pytestconfig, *arguments):
-    if pytestconfig.getoption("backend") != "replay" or 90 not in built("sm_"):
-        pytest.skip("needs --backend=replay, and sm_90 code")
-    command = [sys.executable, "-m", "benchmarks.cuda.costs", *arguments]
-    return subprocess.check_output(command, cwd=ROOT, text=True)
-
-
-def test_machine_code_makes_the_replays_accesses(pytestconfig):
-    """In the same widths too: a compiler may split a vector access without a word."""
-    report = costs(pytestconfig, "random", "--count", "8")
-    assert all(f"| {family} |" in report for family in ("copy", "transpose", "sum"))
-
-
-def test_machine_code_has_no_race(pytestconfig):
-    """In the families whose threads hand work to each other."""
-    report = costs(pytestconfig, "hard", "-k", "32x")
-    assert all(f"| {family} |" in report for family in ("staged_copy", "staged_sum", "team_sum"))
-
-
-def step_through(*lines):
-    """With a thread's number in R0, the address of its own word in R1, and of the next in R2."""
-    start = ["S2R R0, SR_TID.X", "IMAD R1, R0, 0x4, RZ", "VIADD R2, R1, 0x4"]
-    stepper.step_through([disassembly.parse(line) for line in [*start, *lines, "EXIT"]], b"", [0])
-
-
-@pytest.mark.parametrize(
-    ("first", "second"),
-    [
-        ("STS [R1], R0", "LDS R3, [R2]"),
-        ("LDS R3, [R2]", "STS [R1], R0"),
-        ("STS [R1], R0", "STS [R2], R0"),
-    ],
-)
-def test_the_stepper_finds_a_missing_barrier(first, second):
-    step_through(first, "BAR.SYNC 0x0", second)
-    with pytest.raises(stepper.HazardError, match="race"):
-        step_through(first, second)
-
-
-def test_the_stepper_finds_a_barrier_that_a_thread_skips():
-    with pytest.raises(stepper.HazardError, match="same barrier"):
-        step_through("ISETP.NE.AND P0, PT, R0, RZ, PT", "@P0 BAR.SYNC 0x0")

@@ -22,7 +22,6 @@ ROOT = Path(__file__).resolve().parent.parent
 PYTHON = [sys.executable, "-u", "-m"]
 TESTS_PASSED = r"^\d+ passed"  # the sanitizer can exit with 0 when its program dies
 SUITE_WORKERS = 8  # each holds a CUDA context
-REHEARSED_CASE = ["-k", "upsample 32x256x64x64"]
 REHEARSED_BENCHMARK = ["-k", "upsample 8x256x64x64", "--quick"]  # a CPU runs a quarter of it
 
 
@@ -98,7 +97,7 @@ def benchmark(options: argparse.Namespace) -> Commands:
 
 
 def sweep(options: argparse.Namespace) -> Commands:
-    few = [*REHEARSED_CASE, "--rounds=1", "--rehearse"] if options.rehearse else []
+    few = ["--rounds=1", "--rehearse"] if options.rehearse else []
     yield Command([*PYTHON, "benchmarks.cuda.sweep", *few, "--output", str(options.output)])
 
 

@@ -1,1 +1,1 @@
-"""Tools for the CUDA kernels: stand-ins for time that need no GPU, and a sweep that needs one."""
+"""Tools for tuning the CUDA kernels."""

@@ -1,7 +1,7 @@
 include(sources.cmake)
 
 if(JAXPAD_CUDA_REPLAY)
-  add_subdirectory(replay)
+  add_subdirectory("${PROJECT_SOURCE_DIR}/tests/replay" replay)
 endif()
 if(NOT JAXPAD_CUDA)
   return()
@@ -9,7 +9,7 @@ endif()
 
 include(toolkit.cmake)
 
-jaxpad_add_module(_cuda module.cc driver.cc ${host_sources} ${kernel_sources})
+jaxpad_add_module(_cuda module.cc driver.cc ${handler_sources} ${host_sources} ${kernel_sources})
 set_target_properties(_cuda PROPERTIES
   CUDA_ARCHITECTURES "${cuda_architectures}"
   CUDA_STANDARD 20

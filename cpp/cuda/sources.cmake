@@ -1,5 +1,6 @@
-set(kernel_sources team_sum.cu copy.cu staged_copy.cu staged_sum.cu
-  sum_plain.cu sum_weighted.cu transpose.cu)
-set(host_sources families.cc sum_box.cc sweep.cc tiling.cc widen.cc)
-list(TRANSFORM kernel_sources PREPEND "${CMAKE_CURRENT_LIST_DIR}/")
-list(TRANSFORM host_sources PREPEND "${CMAKE_CURRENT_LIST_DIR}/")
+# Files named handler*.cc speak to XLA or Python. The others need neither, so C++ tests can link them.
+set(here "${CMAKE_CURRENT_LIST_DIR}")
+file(GLOB kernel_sources CONFIGURE_DEPENDS "${here}/*/*.cu")
+file(GLOB host_sources CONFIGURE_DEPENDS "${here}/dispatch.cc" "${here}/*/*.cc")
+file(GLOB_RECURSE handler_sources CONFIGURE_DEPENDS "${here}/handler*.cc")
+list(REMOVE_ITEM host_sources ${handler_sources})

@@ -9,8 +9,8 @@
 #include "reference.h"
 
 #ifdef JAXPAD_REPLAY
-#include "cuda/families.h"
-#include "cuda/tuning.h"
+#include "cuda/common/tuning.h"
+#include "cuda/dispatch.h"
 #endif
 
 namespace jaxpad::test {

@@ -14,7 +14,7 @@
 #include "choices.h"
 
 #ifdef JAXPAD_REPLAY
-#include "cuda/replay/grid.h"
+#include "replay/grid.h"
 #endif
 
 namespace jaxpad::test {

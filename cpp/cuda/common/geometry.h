@@ -1,0 +1,88 @@
+// A plan's axes as kernel parameters: from a flat index in the target to offsets in the source.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "core/plan.h"
+#include "cuda/common/tuning.h"
+
+namespace jaxpad::cuda {
+
+// Spatial axes that a kernel holds in registers.
+inline constexpr int kNestedAxes = 4;
+
+// 32-bit kernels take few axes, which keeps their parameters small. 64-bit kernels take any plan:
+// a pass-through axis can lie on either side of every tap axis and every position axis.
+template <class Index>
+inline constexpr int kSpatialCapacity = sizeof(Index) == 4 ? kNestedAxes : kMaxSpatialAxes;
+template <class Index>
+inline constexpr int kThroughCapacity = 2 * kSpatialCapacity<Index> + 1;
+
+// `largest` bounds the numbers that a kernel computes besides those of the plan.
+inline bool fits_narrow_indices(const Plan& plan, int64_t largest) {
+  const double limit = static_cast<double>(tuning.narrow_index_limit);
+  const auto fits = [&](const Axis& axis) {
+    return axis.passes_through() || largest_intermediate(axis.rule) <= limit;
+  };
+  return std::max({plan.image_elements, plan.cell_elements, largest}) <= limit &&
+         std::ranges::all_of(plan.axes, fits) &&
+         std::ranges::count(plan.axes, false, &Axis::passes_through) <= kSpatialCapacity<int32_t>;
+}
+
+// The sum of two offsets, or kFill if either is.
+template <class Index>
+JAXPAD_INLINE Index add_offsets(Index a, Index b) {
+  return (a | b) < 0 ? kFill : a + b;
+}
+
+// One coordinate of a flat index.
+template <class Index>
+struct Digit {
+  Divisor<Index> stride, size;
+
+  Digit() = default;
+  Digit(int64_t stride, int64_t size) : stride(size > 1 ? stride : 1), size(size) {}
+
+  JAXPAD_INLINE Index of(Index flat) const { return size.remainder(stride.quotient(flat)); }
+};
+
+// An offset that is linear in some of a flat index's coordinates.
+template <class Index>
+class LinearOffset {
+ public:
+  void add(Digit<Index> digit, int64_t stride) {
+    axes_[count_++] = {digit, static_cast<Index>(stride)};
+  }
+
+  JAXPAD_INLINE Index offset(Index flat) const {
+    Index sum = 0;
+    JAXPAD_DEVICE_UNROLL(1)
+    for (int i = 0; i < count_; ++i) sum += axes_[i].digit.of(flat) * axes_[i].stride;
+    return sum;
+  }
+
+ private:
+  struct Entry {
+    Digit<Index> digit;
+    Index stride = 0;
+  };
+
+  int count_ = 0;
+  Entry axes_[kThroughCapacity<Index>];
+};
+
+// What the pass-through axes add to an offset in the source.
+template <class Index>
+struct ThroughAxes : LinearOffset<Index> {
+  explicit ThroughAxes(const Plan& plan) {
+    for (const Axis& axis : plan.axes) {
+      if (!axis.passes_through()) continue;
+      const int64_t target_stride = plan.gathers() ? axis.position_stride : axis.image_stride;
+      const int64_t source_stride = plan.gathers() ? axis.image_stride : axis.position_stride;
+      this->add({target_stride, axis.rule.size}, source_stride);
+    }
+  }
+};
+
+}  // namespace jaxpad::cuda

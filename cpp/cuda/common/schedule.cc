@@ -1,0 +1,187 @@
+#include "cuda/common/schedule.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "cuda/common/readers.h"
+
+namespace jaxpad::cuda {
+namespace {
+
+// Keeps a thread's count of repeats an int, whatever the tuning.
+constexpr int64_t kMostBatches = 1024;
+
+// Within `regular`, `step` places further along a target axis lie `source_step` further.
+struct Pattern {
+  int64_t size, stride;
+  Range regular;
+  int64_t step, source_step, source_stride;
+};
+
+Pattern gather_pattern(const Axis& axis) {
+  const RuleSpec& rule = axis.rule;
+  Pattern pattern{rule.positions, axis.position_stride, {0, rule.positions}, 1,
+                  rule.stride,    axis.image_stride};
+  if (rule.kind == Kind::kNearest) {
+    const int64_t common = std::gcd(rule.numerator, rule.denominator);
+    pattern.step = rule.denominator / common, pattern.source_step = rule.numerator / common;
+  } else {
+    const int64_t room = rule.size + rule.lo - (rule.taps - 1) * rule.dilation;
+    pattern.regular = {ceil_div(std::max<int64_t>(rule.lo, 0), rule.stride),
+                       ceil_div(std::max<int64_t>(room, 0), rule.stride)};
+  }
+  return pattern;
+}
+
+Pattern reader_pattern(const Axis& axis) {
+  const RuleSpec& rule = axis.rule;
+  Pattern pattern{rule.size, axis.image_stride,   unmirrored(rule), rule.stride,
+                  1,         axis.position_stride};
+  Range& regular = pattern.regular;
+  if (rule.kind == Kind::kNearest) {
+    const int64_t common = std::gcd(rule.numerator, rule.denominator);
+    pattern.step = rule.numerator / common, pattern.source_step = rule.denominator / common;
+    regular.begin = (rule.offset + rule.denominator - rule.numerator) / rule.denominator;
+    regular.end = (rule.positions * rule.numerator + rule.offset) / rule.denominator;
+  } else {
+    pattern.step = reader_period(axis);
+    pattern.source_step = pattern.step / rule.stride;
+    // No tap may lack its position.
+    const int64_t reach = (rule.taps - 1) * rule.dilation;
+    regular.begin = std::max(regular.begin, reach - rule.lo - rule.stride + 1);
+    regular.end = std::min(regular.end, rule.positions * rule.stride - rule.lo);
+  }
+  return pattern;
+}
+
+int64_t choose_repeats(int64_t total, const ThreadWork& work) {
+  const int64_t blocks = total / work.lanes / (kBlockThreads / work.members);
+  const int64_t batches =
+      std::min({blocks / tuning.blocks_to_balance / work.batch, tuning.batches_per_thread.load(),
+                tuning.waits_per_thread / work.waits, kMostBatches});
+  if (batches > 0) return batches * work.batch;
+  return std::clamp<int64_t>(blocks / tuning.blocks_to_fill, 1, work.batch);
+}
+
+// `schedule` has its total, lanes, alignment and repeats. Returns false if nothing would repeat.
+bool repeat_along(const Pattern& pattern, int64_t least_threads, SchedulePlan& schedule) {
+  if (pattern.step > pattern.size / 2) return false;
+  const int64_t shortest = pattern.step * pattern.stride;
+  int64_t steps = schedule.alignment / std::gcd(shortest, schedule.alignment);
+  steps *= ceil_div(least_threads * schedule.lanes, steps * shortest);
+  if (steps > pattern.size / 2 / pattern.step) return false;
+  schedule.slab = pattern.size * pattern.stride;
+  schedule.period = steps * shortest;
+
+  const auto flat = [&](int64_t at) {
+    return std::clamp<int64_t>(at, 0, pattern.size) * pattern.stride;
+  };
+  // A slab starts at the next aligned unit, so its periods may lie that much later.
+  const bool is_shifted = schedule.slab < schedule.total && schedule.slab % schedule.alignment != 0;
+  const int64_t end = flat(pattern.regular.end) - (is_shifted ? schedule.alignment - 1 : 0);
+  schedule.head = ceil_div(flat(pattern.regular.begin), schedule.period);
+  schedule.body = end / schedule.period - schedule.head;
+  if (schedule.body < 2) return false;
+  schedule.tail = ceil_div(schedule.slab, schedule.period) - schedule.head - schedule.body;
+  schedule.source_step = steps * pattern.source_step * pattern.source_stride;
+  return true;
+}
+
+// The taps in front of a spatial axis's positions.
+Rows gather_rows(const Plan& plan) {
+  Rows rows;
+  bool has_positions = false;
+  for (auto dim = plan.cell_dims.rbegin(); dim != plan.cell_dims.rend(); ++dim) {
+    const Axis& axis = plan.axes[dim->axis];
+    if (dim->is_tap && has_positions) {
+      if (rows.length == 0) rows.length = axis.tap_stride;
+      rows.count *= dim->size;
+    } else if (rows.length != 0) {
+      break;
+    }
+    has_positions |= !dim->is_tap && !axis.passes_through();
+  }
+  return rows;
+}
+
+// The first image axis whose taps share sectors, but which a warp does not run along far enough.
+Rows reader_rows(const Plan& plan, int unit_bytes) {
+  for (auto dim = plan.cell_dims.rbegin(); dim != plan.cell_dims.rend(); ++dim) {
+    const Axis& axis = plan.axes[dim->axis];
+    const int64_t tap_bytes = axis.tap_stride * unit_bytes;
+    if (!dim->is_tap || tap_bytes >= 2 * kSectorBytes) continue;
+    const int64_t sharing = lesser(axis.rule.taps, ceil_div<int64_t>(kSectorBytes, tap_bytes) + 1);
+    if (axis.image_stride * sharing > kWarpThreads) {
+      return {kBlockThreads / kWarpThreads, axis.image_stride};
+    }
+  }
+  return {};
+}
+
+// The strides of a last axis whose positions are the source's neighbours. A piece stores a sector.
+Rows stride_rows(const Plan& plan, const ThreadWork& work) {
+  if (plan.axes.empty()) return {};
+  const Axis& axis = plan.axes.back();
+  const int64_t piece = std::clamp(kSectorBytes / (work.unit_bytes * work.lanes), 1, 8);
+  if (axis.position_stride != 1 || axis.rule.stride < 2 * piece * work.lanes) return {};
+  if (axis.rule.stride >= axis.rule.size) return {};  // such rows would only add idle threads
+  return {kBlockThreads / piece, axis.rule.stride, piece};
+}
+
+Rows choose_rows(const Plan& plan, const ThreadWork& work) {
+  if (work.rows) return *work.rows;
+  if (!plan.gathers()) {
+    if (const Rows rows = stride_rows(plan, work); rows.count > 1) return rows;
+  }
+  const Rows rows = plan.gathers() ? gather_rows(plan) : reader_rows(plan, work.unit_bytes);
+  return rows.length / work.lanes < tuning.interleave_from_threads ? Rows{} : rows;
+}
+
+void interleave(Rows rows, const ThreadWork& work, SchedulePlan& schedule) {
+  if (rows.count == 1) return;
+  if (rows.length >= schedule.slab) {
+    rows.length = rows.length / schedule.slab * schedule.chunks() * schedule.period;
+  }
+  schedule.rows = rows;
+  // Where loads scatter, it matters more that rows stay in step than that stores fill sectors.
+  if (!work.rows && rows.piece == kWarpThreads) {
+    schedule.grain = greater(kSectorBytes / (work.unit_bytes * work.lanes), 1);
+  }
+}
+
+}  // namespace
+
+SchedulePlan plan_schedule(const Plan& plan, const ThreadWork& work) {
+  const int64_t total = plan.target_elements(), repeats = choose_repeats(total, work);
+  SchedulePlan best{.total = total,
+                    .lanes = work.lanes,
+                    .alignment = work.lanes,
+                    .slab = total,
+                    .period = ceil_div<int64_t>(total, work.lanes) * work.lanes,
+                    .head = 1};
+
+  // Every thread does the same index work, so fewer threads are better. Whole sectors and long
+  // runs come first, and of the axes the outermost: a later choice must be clearly better.
+  const int64_t sector = greater(kSectorBytes / work.unit_bytes, work.lanes);
+  const Rows rows = choose_rows(plan, work);
+  const int64_t band = rows.piece < kWarpThreads ? rows.count * rows.length / work.lanes : 1;
+  const int64_t run = greater(tuning.contiguous_threads.load(), band);
+  const int64_t short_run = lesser<int64_t>(run, kWarpThreads);
+  const std::pair<int64_t, int64_t> choices[] = {
+      {sector, run}, {sector, short_run}, {work.lanes, short_run}};
+  for (const auto& [alignment, least_threads] : choices) {
+    for (const Axis& axis : plan.axes) {
+      SchedulePlan schedule{
+          .total = total, .lanes = work.lanes, .alignment = alignment, .repeats = repeats};
+      const Pattern pattern = plan.gathers() ? gather_pattern(axis) : reader_pattern(axis);
+      if (repeats > 1 && repeat_along(pattern, least_threads, schedule) &&
+          schedule.threads() < best.threads() - best.threads() / 5) {
+        best = schedule;
+      }
+    }
+  }
+  interleave(rows, work, best);
+  return best;
+}
+
+}  // namespace jaxpad::cuda
