@@ -31,7 +31,7 @@ target_compile_definitions(jaxpad_options INTERFACE JAXPAD_JAXLIB_VERSION="${jax
 target_compile_options(jaxpad_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off>")
 
-add_library(jaxpad_core STATIC cpp/core/plan.cc)
+add_library(jaxpad_core STATIC cpp/core/plan.cc cpp/core/shifts.cc)
 target_link_libraries(jaxpad_core PUBLIC jaxpad_options)
 
 function(jaxpad_add_module name)

@@ -20,18 +20,18 @@ JAXPAD_INLINE constexpr bool repeats(Mode mode) { return !fills(mode) && !clamps
 // Stands in for an image index where a cell takes the fill value.
 inline constexpr int kFill = -1;
 
-// A progression from `first` up to `end`, and with two legs another from `mirror`.
+// Every `step`-th coordinate below `end`, from `first`. A second progression starts at `mirror`.
 template <class Index>
 struct Coordinates {
   Index first, end, step = 1, mirror = 0;
-  int legs = 1;
+  int progressions = 1;
 
   template <class Visit>
   JAXPAD_INLINE void for_each(Visit visit) const {
     // One call site, so that a kernel holds one copy of the visitor.
     Index start = first;
     JAXPAD_DEVICE_UNROLL(1)
-    for (int leg = 0; leg < legs; ++leg, start = mirror) {
+    for (int i = 0; i < progressions; ++i, start = mirror) {
       JAXPAD_DEVICE_UNROLL(1)
       for (Index coordinate = start; coordinate < end; coordinate += step) visit(coordinate);
     }
@@ -74,7 +74,7 @@ struct Boundary {
     Coordinates<Index> found{begin + period.modulo(index - begin), end, period.value()};
     if (turn - index >= size && turn - index < found.step) {
       found.mirror = begin + period.modulo(turn - index - begin);
-      found.legs = 2;
+      found.progressions = 2;
     }
     return found;
   }
@@ -84,19 +84,20 @@ struct Boundary {
     coordinates(index, begin, end).for_each(visit);
   }
 
-  // From some coordinate up to `end`, read() changes by `slope` at each step.
-  struct Leg {
-    Index end, slope;
+  // A range of coordinates on which read() changes by `slope` at each step.
+  struct Segment {
+    Index begin, end, slope;
   };
 
-  JAXPAD_INLINE Leg leg(Index coordinate) const {
+  Segment segment(Index coordinate) const {
     if (!repeats(mode)) {
-      if (coordinate < 0) return {0, 0};
-      return coordinate < size ? Leg{size, 1} : Leg{kEndless, 0};
+      if (coordinate < 0) return {-kEndless, 0, 0};
+      return coordinate < size ? Segment{0, size, 1} : Segment{size, kEndless, 0};
     }
-    if (size == 1) return {kEndless, 0};
+    if (size == 1) return {-kEndless, kEndless, 0};
     const Index phase = period.modulo(coordinate), start = coordinate - phase;
-    return phase < size ? Leg{start + size, 1} : Leg{start + period.value(), -1};
+    if (phase < size) return {start, start + size, 1};
+    return {start + size, start + period.value(), -1};
   }
 
  private:

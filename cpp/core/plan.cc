@@ -1,6 +1,7 @@
 #include "core/plan.h"
 
 #include <algorithm>
+#include <cmath>
 #include <stdexcept>
 #include <string>
 
@@ -79,6 +80,11 @@ void decode_rule(std::span<const int64_t> fields, RuleSpec& rule) {
     rule.stride = fields[2], rule.dilation = fields[3], rule.lo = fields[4];
     rule.mode = to_enum<Mode>(fields[5], "unknown boundary mode");
     require(rule.stride > 0 && rule.dilation > 0, "stride and dilation must be positive");
+  } else if (rule.kind == Kind::kFloatNearest) {
+    rule.step = bit_cast<float>(static_cast<uint32_t>(fields[2])), rule.centred = fields[3];
+    require(fields[2] >> 31 == 0 && std::isnormal(rule.step),
+            "a step must be the bits of a positive, normal float32");
+    require(fields[3] >> 1 == 0, "centred must be 0 or 1");
   } else {
     rule.numerator = fields[2], rule.offset = fields[3], rule.denominator = fields[4];
     require(rule.numerator > 0 && rule.offset >= 0 && rule.denominator > 0,
@@ -86,12 +92,8 @@ void decode_rule(std::span<const int64_t> fields, RuleSpec& rule) {
   }
   require(largest_intermediate(rule) < kMaxIntermediate, "an index would overflow");
   if (rule.positions == 0 || rule.taps == 0) return;
-  if (rule.kind == Kind::kWindow) {
-    require(rule.size > 0 || rule.mode == Mode::kConstant, "an empty axis cannot be extended");
-  } else {
-    require(NearestRule<int64_t>(rule).read(0, rule.positions - 1) < rule.size,
-            "a nearest rule reads past the end of its axis");
-  }
+  require(rule.size > 0 || (!rule.resizes() && fills(rule.mode)),
+          "an empty axis cannot be extended");
 }
 
 // Fills in `axes` and `cell_dims`, one for one with the buffers' axes.

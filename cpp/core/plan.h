@@ -42,7 +42,9 @@ struct ArrayType {
 struct Request {
   int64_t operation;
   // kMapFields numbers per image axis: kind, the cell array's tap axis or -1, and then
-  // stride, dilation, lo, mode (a window) or numerator, offset, denominator, 0 (nearest).
+  //   window         stride, dilation, lo, mode
+  //   nearest        numerator, offset, denominator, 0
+  //   float nearest  the bits of step, centred, 0, 0
   // Sizes are read from the buffers, because XLA's partitioner shrinks those and not attributes.
   std::span<const int64_t> map;
   ArrayType source, target;

@@ -14,8 +14,8 @@
 
 namespace jaxpad {
 
-enum class Kind : int32_t { kThrough, kWindow, kNearest, kCount };
-inline constexpr const char* kKindNames[] = {"through", "window", "nearest"};
+enum class Kind : int32_t { kThrough, kWindow, kNearest, kFloatNearest, kCount };
+inline constexpr const char* kKindNames[] = {"through", "window", "nearest", "float_nearest"};
 
 // A rule's numbers, as they come from Python. The defaults read every index once, in order.
 struct RuleSpec {
@@ -24,11 +24,22 @@ struct RuleSpec {
   // Window: boundary(position * stride + tap * dilation - lo).
   int64_t stride = 1, dilation = 1, lo = 0;
   Mode mode = Mode::kConstant;
-  // Nearest: (position * numerator + offset) / denominator.
+  // Nearest: min(size - 1, (position * numerator + offset) / denominator).
   int64_t numerator = 1, offset = 0, denominator = 1;
+  // Float nearest: min(size - 1, int((float(position) + (centred ? 0.5f : 0)) * step)).
+  float step = 1;
+  bool centred = false;
+
+  bool resizes() const { return kind == Kind::kNearest || kind == Kind::kFloatNearest; }
 
   // How many coordinates lie between a window rule's first and last cell, both included.
   int64_t span() const { return (positions - 1) * stride + (taps - 1) * dilation + 1; }
+
+  // How far a window rule's cells reach past the end of the axis that they pass furthest.
+  int64_t overhang() const { return greater<int64_t>(0, greater(lo, span() - lo - size)); }
+
+  // Whether a nearest rule would read past the end of the axis, if it did not clamp.
+  bool overshoots() const { return ((positions - 1) * numerator + offset) / denominator >= size; }
 };
 
 // The x in [0, modulus) with a * x = 1 (mod modulus), for coprime arguments.
@@ -106,27 +117,35 @@ struct WindowRule {
   }
 };
 
+// Both nearest kinds. Neither ever steps back, so an index's readers are consecutive positions.
 template <class Index>
-struct NearestRule {
-  Index positions = 0, offset = 0;
-  Divisor<Index> numerator, denominator;
-
+class NearestRule {
+ public:
   NearestRule() = default;
 
   explicit NearestRule(const RuleSpec& spec)
-      : positions(static_cast<Index>(spec.positions)),
-        offset(static_cast<Index>(spec.offset)),
-        numerator(spec.numerator),
-        denominator(spec.denominator) {}
+      : is_float_(spec.kind == Kind::kFloatNearest),
+        last_(static_cast<Index>(spec.size - 1)),
+        positions_(static_cast<Index>(spec.positions)),
+        offset_(static_cast<Index>(spec.offset)),
+        numerator_(spec.numerator),
+        denominator_(spec.denominator),
+        half_(spec.centred ? 0.5f : 0),
+        step_(spec.step),
+        inverse_step_(1 / spec.step) {}
 
   JAXPAD_INLINE Index read(Index /*tap*/, Index position) const {
-    return denominator.quotient(position * numerator.value() + offset);
+    return lesser(last_, is_float_
+                             ? read_float(position)
+                             : denominator_.quotient(position * numerator_.value() + offset_));
   }
 
-  // The first position that reads `index` or beyond.
+  // The first position that reads `index` or beyond, or `positions` if none does.
   JAXPAD_INLINE Index first_position(Index index) const {
-    const Index distance = index * denominator.value() - offset;
-    return distance <= 0 ? 0 : lesser<Index>(numerator.quotient(distance - 1) + 1, positions);
+    if (index > last_) return positions_;
+    if (is_float_) return search_float(index);
+    const Index distance = index * denominator_.value() - offset_;
+    return distance <= 0 ? 0 : lesser<Index>(numerator_.quotient(distance - 1) + 1, positions_);
   }
 
   template <class Visit>
@@ -136,9 +155,33 @@ struct NearestRule {
       visit(Index{0}, position);
     }
   }
+
+ private:
+  JAXPAD_INLINE Index read_float(Index position) const {
+    return static_cast<Index>((static_cast<float>(position) + half_) * step_);
+  }
+
+  // The three roundings in read_float and the four here move the answer by less than 2^-20 of
+  // index / step, so a bisection of that margin is exact, and takes a step or two.
+  JAXPAD_INLINE Index search_float(Index index) const {
+    const float guess = lesser(index * inverse_step_, 2 * static_cast<float>(positions_));
+    Index end = lesser(static_cast<Index>(guess * (1 + 0x1p-20f)) + 1, positions_);
+    Index begin = lesser(static_cast<Index>(greater(guess * (1 - 0x1p-20f) - half_, 0.f)), end);
+    JAXPAD_DEVICE_UNROLL(1)
+    while (begin < end) {
+      const Index middle = (begin + end) >> 1;
+      read_float(middle) < index ? begin = middle + 1 : end = middle;
+    }
+    return begin;
+  }
+
+  bool is_float_ = false;
+  Index last_ = 0, positions_ = 0, offset_ = 0;
+  Divisor<Index> numerator_, denominator_;
+  float half_ = 0, step_ = 1, inverse_step_ = 1;
 };
 
-// Either rule. A pass-through axis is a window of one tap.
+// Any rule. A pass-through axis is a window of one tap.
 template <class Index>
 struct Rule {
   bool is_nearest = false;
@@ -148,8 +191,7 @@ struct Rule {
   Rule() = default;
 
   // Index must hold largest_intermediate(spec).
-  explicit Rule(const RuleSpec& spec)
-      : is_nearest(spec.kind == Kind::kNearest), window(spec), nearest(spec) {}
+  explicit Rule(const RuleSpec& spec) : is_nearest(spec.resizes()), window(spec), nearest(spec) {}
 
   JAXPAD_INLINE Index read(Index tap, Index position) const {
     return is_nearest ? nearest.read(tap, position) : window.read(tap, position);
@@ -167,6 +209,8 @@ inline double largest_intermediate(const RuleSpec& spec) {
   if (spec.kind == Kind::kNearest) {
     return greater(positions * spec.numerator + spec.offset, (size + 1) * spec.denominator);
   }
+  if (spec.kind == Kind::kFloatNearest)
+    return 4 * (size + (positions + 1) * greater(spec.step, 1.f));
   const double reach = positions * spec.stride + taps * spec.dilation + greater(spec.lo, -spec.lo);
   const int64_t lattice = std::gcd(spec.stride, spec.dilation), tap_step = spec.stride / lattice;
   const double residues = spec.dilation == lattice ? 0 : double(tap_step) * tap_step;

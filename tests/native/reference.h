@@ -44,7 +44,13 @@ class Buffer {
 // The image index that a cell reads along one axis, or kFill.
 inline int64_t read(const int64_t* fields, int64_t size, int64_t tap, int64_t position) {
   if (Kind(fields[0]) == Kind::kThrough) return position;
-  if (Kind(fields[0]) == Kind::kNearest) return (position * fields[2] + fields[3]) / fields[4];
+  if (Kind(fields[0]) == Kind::kNearest) {
+    return std::min(size - 1, (position * fields[2] + fields[3]) / fields[4]);
+  }
+  if (Kind(fields[0]) == Kind::kFloatNearest) {
+    const float step = bit_cast<float>(uint32_t(fields[2]));
+    return std::min(size - 1, int64_t((float(position) + (fields[3] ? 0.5f : 0.f)) * step));
+  }
   const int64_t at = position * fields[2] + tap * fields[3] - fields[4];
   const auto wrap = [&](int64_t period) { return (at % period + period) % period; };
   if (at >= 0 && at < size) return at;

@@ -51,6 +51,11 @@ inline RuleSpec random_rule(Flavour flavour, int64_t longest) {
     rule.offset = one_of({int64_t{0}, rule.size});
     if (between(0, 5) == 0) rule.positions = between(1, rule.positions);
     if (between(0, 5) == 0) rule.size += 2;
+    if (between(0, 5) == 0) rule.size = between(1, rule.size);  // reads past the end
+    if (between(0, 4) == 0) {
+      rule.kind = Kind::kFloatNearest;
+      rule.step = float(rule.numerator) / float(rule.denominator), rule.centred = rule.offset > 0;
+    }
   } else {
     const int64_t reach = flavour == Flavour::kHeavy ? 60 : one_of({0, 1, 3, 9});
     const int64_t scale = one_of({int64_t{1}, grain});
@@ -95,7 +100,7 @@ inline Case random_case() {
     dims.push_back({axis, false});
   }
   if (rank > 1 && flavour == Flavour::kHeavy && between(0, 2) == 0) {
-    rules.back() = {.size = 8, .positions = 8};  // channels, for a team's wide loads
+    rules.back() = {.size = 8, .positions = 8};  // channels, for a cooperative sum's wide loads
   }
   const bool scatter_taps = between(0, 3) == 0;
   int at = one_of<int64_t>({rank, overlaps ? rank : between(0, rank), between(0, rank)});
@@ -111,9 +116,9 @@ inline Case random_case() {
     const RuleSpec& r = rules[axis];
     const int64_t tap =
         r.taps == 1 ? -1 : std::ranges::find(dims, std::pair{axis, true}) - dims.begin();
-    const Dims fields = r.kind == Kind::kNearest
-                            ? Dims{r.numerator, r.offset, r.denominator, 0}
-                            : Dims{r.stride, r.dilation, r.lo, static_cast<int64_t>(r.mode)};
+    Dims fields{r.stride, r.dilation, r.lo, static_cast<int64_t>(r.mode)};
+    if (r.kind == Kind::kNearest) fields = {r.numerator, r.offset, r.denominator, 0};
+    if (r.kind == Kind::kFloatNearest) fields = {bit_cast<uint32_t>(r.step), r.centred, 0, 0};
     c.map.insert(c.map.end(), {static_cast<int64_t>(r.kind), tap});
     c.map.insert(c.map.end(), fields.begin(), fields.end());
     c.image.push_back(r.size);

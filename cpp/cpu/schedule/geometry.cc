@@ -40,7 +40,10 @@ double most_terms(const Geometry& geometry, int first_dim) {
     const RuleSpec& rule = axis.rule;
     const double usual = double(rule.taps) * rule.positions / rule.size;
     const double outside = 1 - double(rule.size) / rule.span();
-    terms *= std::max({1.0, usual, clamps(rule.mode) ? usual * rule.size * outside : 0});
+    const double at_end =
+        rule.resizes() ? rule.positions - NearestRule<int64_t>(rule).first_position(rule.size - 1)
+                       : 0;
+    terms *= std::max({1.0, usual, at_end, clamps(rule.mode) ? usual * rule.size * outside : 0});
   }
   return terms;
 }

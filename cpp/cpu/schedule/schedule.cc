@@ -51,8 +51,8 @@ std::optional<Layout> try_layout(const Geometry& geometry, int swept, int64_t ch
 
   const double terms_per_index = inner_elements * terms_per_element(geometry, swept);
   const Axis& axis = geometry.plan.axes[geometry.dims[swept].axis];
-  if (axis.rule.kind == Kind::kNearest && chunk % repeat_length(geometry, swept) != 0 &&
-      layout.lines_per_sweep > 2 * chunk) {
+  if (axis.rule.kind == Kind::kNearest && !axis.rule.overshoots() &&
+      chunk % repeat_length(geometry, swept) != 0 && layout.lines_per_sweep > 2 * chunk) {
     // Short lines would take long to sort into patterns, and long ones have too many.
     const double terms = chunk * terms_per_index * chunk;
     if (terms < kMaxDriftTerms / 64 && layout.lines_per_sweep > kMaxStretches) return {};

@@ -28,7 +28,8 @@ Steady steady_reads(const Geometry& geometry, const Layout& layout,
   const Axis& axis = geometry.plan.axes[dim.axis];
   const RuleSpec& rule = axis.rule;
   const int64_t repeat = repeat_length(geometry, layout.swept);
-  const bool is_nearest = rule.kind == Kind::kNearest;
+  const bool is_nearest = rule.resizes();
+  if (rule.kind == Kind::kFloatNearest || (is_nearest && rule.overshoots())) return {};
   if (layout.chunk % repeat == 0 && (is_nearest || laps_period(geometry, dim.axis))) {
     return {dim.size, is_nearest ? layout.chunk / repeat * rule.numerator * axis.image_stride : 0};
   }
@@ -42,7 +43,7 @@ Steady steady_reads(const Geometry& geometry, const Layout& layout,
     if (partner < layout.swept) first += index[partner] * partner_step;
     if (partner > layout.swept) reach = (geometry.dims[partner].size - 1) * partner_step;
   }
-  const auto leg = geometry.rules[dim.axis].window.boundary.leg(first);
+  const auto leg = geometry.rules[dim.axis].window.boundary.segment(first);
   if (first + reach >= leg.end) return {};
   const int64_t length = std::min(ceil_div(leg.end - first - reach, step), dim.size);
   return {at + length, leg.slope * layout.chunk * step * axis.image_stride};
@@ -53,7 +54,7 @@ Steady steady_readers(const Geometry& geometry, const Layout& layout, int64_t at
   const Axis& axis = geometry.plan.axes[number];
   const RuleSpec& spec = axis.rule;
   const int64_t repeat = repeat_length(geometry, layout.swept);
-  if (layout.chunk % repeat != 0) return {};
+  if (layout.chunk % repeat != 0 || spec.kind == Kind::kFloatNearest) return {};
   const int64_t source_step = layout.chunk / repeat * axis.position_stride;
   if (spec.kind == Kind::kNearest) {
     if (at * spec.denominator - spec.offset <= -spec.numerator) return {};
@@ -79,7 +80,7 @@ Steady steady_readers(const Geometry& geometry, const Layout& layout, int64_t at
   bool shifts = true;
   boundary.for_each_coordinate(at, begin, end, [&](int64_t coordinate) {
     shifts &= coordinate >= full_begin && coordinate < full_end;
-    shifts &= boundary.leg(coordinate).slope == 1;
+    shifts &= boundary.segment(coordinate).slope == 1;
   });
   return shifts ? Steady{change, source_step} : Steady{};
 }

@@ -1,35 +1,28 @@
 // The cells that read an image index, as offsets into the cell array and the weights.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 #include "core/plan.h"
+#include "core/shifts.h"
 #include "cuda/common/geometry.h"
 
 namespace jaxpad::cuda {
 
-struct Range {
-  int64_t begin, end;
-};
-
-// How far a window's cells reach past the end of the axis that they pass furthest.
-inline int64_t overhang(const RuleSpec& rule) {
-  return std::max<int64_t>({0, rule.lo, rule.span() - rule.lo - rule.size});
-}
-
 // The indices that are read from their own coordinate and from no other.
 inline Range unmirrored(const RuleSpec& rule) {
   if (rule.kind != Kind::kWindow) return {0, rule.size};
-  const int64_t margin = fills(rule.mode) || overhang(rule) == 0 ? 0
-                         : clamps(rule.mode)                     ? 1
-                                                                 : overhang(rule) + 1;
+  const int64_t margin = fills(rule.mode) || rule.overhang() == 0 ? 0
+                         : clamps(rule.mode)                      ? 1
+                                                                  : rule.overhang() + 1;
   const int64_t begin = std::min(std::max(margin, -rule.lo), rule.size);
   return {begin, std::max(begin, std::min(rule.size - margin, rule.span() - rule.lo))};
 }
 
 // One tap and a stride of 1, as in a pad.
 inline bool is_shift(const RuleSpec& rule) {
-  return rule.kind != Kind::kNearest && rule.taps == 1 && rule.stride == 1;
+  return !rule.resizes() && rule.taps == 1 && rule.stride == 1;
 }
 
 // Whether the readers of each index form at most two evenly spaced runs.
@@ -37,7 +30,7 @@ inline bool has_two_runs(const RuleSpec& rule) {
   if (rule.kind != Kind::kWindow || fills(rule.mode) || is_shift(rule)) return true;
   const int64_t left = std::max<int64_t>(rule.lo, 0);
   const int64_t right = std::max<int64_t>(rule.span() - rule.lo - rule.size, 0);
-  if (clamps(rule.mode)) return overhang(rule) <= 1 && left + right <= rule.size;
+  if (clamps(rule.mode)) return rule.overhang() <= 1 && left + right <= rule.size;
   const int64_t period = Boundary<int64_t>(rule.mode, rule.size).period.value();
   return left + right <= (mirrors(rule.mode) ? period - rule.size : period);
 }
@@ -48,9 +41,13 @@ struct ReaderCount {
 };
 
 inline ReaderCount count_readers(const RuleSpec& rule) {
-  if (rule.kind == Kind::kNearest) {
-    const int64_t count = std::min(ceil_div(rule.denominator, rule.numerator), rule.positions);
-    return {count, count, count};
+  if (rule.resizes()) {
+    // From 2^24 on, neighbouring positions round to one float.
+    const double ratio = rule.kind == Kind::kNearest ? double(rule.denominator) / rule.numerator
+                                                     : 1.0 / rule.step + (rule.positions >> 24);
+    const int64_t count = std::min<double>(std::ceil(ratio), rule.positions);
+    const int64_t last = rule.positions - NearestRule<int64_t>(rule).first_position(rule.size - 1);
+    return {count, count, std::max(count, last)};
   }
   const WindowRule<int64_t> window(rule);
   const int64_t cells = std::min(ceil_div(rule.taps, window.tap_step.value()),
@@ -59,7 +56,7 @@ inline ReaderCount count_readers(const RuleSpec& rule) {
   const auto at = [&](int64_t coordinates) {
     return cells * std::min(coordinates, rule.positions);
   };
-  if (clamps(rule.mode)) return {cells, cells, at(overhang(rule) + 1)};
+  if (clamps(rule.mode)) return {cells, cells, at(rule.overhang() + 1)};
   return {cells, at(std::max<int64_t>(rule.span() / rule.size, 1)),
           at(ceil_div(rule.span(), rule.size))};
 }
@@ -81,9 +78,9 @@ inline int64_t rotation_period(const Axis& axis) {
   return std::lcm(axis.rule.stride, axis.rule.dilation) * count;
 }
 
-// After how many indices a window's readers recur, with the same taps in the same order.
+// After how many indices the readers recur, with the same taps in the same order.
 inline int64_t reader_period(const Axis& axis) {
-  return std::lcm(axis.rule.stride, rotation_period(axis));
+  return std::lcm(inverse_period(axis.rule), rotation_period(axis));
 }
 
 template <class Index>
@@ -127,7 +124,8 @@ class ReaderAxis {
         tap_stride_{static_cast<Index>(axis.tap_stride), static_cast<Index>(axis.weight_stride)},
         is_shift_(is_shift(axis.rule)) {
     const ReaderCount count = count_readers(axis.rule);
-    shares_coordinates_ = !is_shift_ && count.at_ends / count.per_coordinate > count.per_coordinate;
+    shares_coordinates_ = !is_shift_ && !rule_.is_nearest &&
+                          count.at_ends / count.per_coordinate > count.per_coordinate;
     if (const int64_t period = rotation_period(axis); period > 1) {
       rotation_ = {period / count.per_coordinate, count.per_coordinate};
     }
@@ -146,7 +144,7 @@ class ReaderAxis {
   JAXPAD_INLINE Index index(Index flat) const { return digit_.of(flat); }
 
   JAXPAD_INLINE bool is_end(Index index) const {
-    return index == 0 || index == digit_.size.value() - 1;
+    return (index == 0 && !rule_.is_nearest) || index == digit_.size.value() - 1;
   }
 
   // Calls visit(base + reader).
@@ -214,7 +212,7 @@ class ReaderAxis {
     Coordinates<Index> coordinates{index, index + 1};
     if (index < unmirrored_begin_ || index >= unmirrored_end_) {
       coordinates = window.boundary.coordinates(index, -window.lo, window.span - window.lo);
-      if (is_shift_) coordinates.step = window.span;  // a whole leg is one run
+      if (is_shift_) coordinates.step = window.span;  // a whole progression is one run
     }
     coordinates.first += share.member * coordinates.step;
     coordinates.mirror += share.member * coordinates.step;

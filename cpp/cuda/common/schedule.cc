@@ -11,47 +11,22 @@ namespace {
 // Keeps a thread's count of repeats an int, whatever the tuning.
 constexpr int64_t kMostBatches = 1024;
 
-// Within `regular`, `step` places further along a target axis lie `source_step` further.
-struct Pattern {
-  int64_t size, stride;
-  Range regular;
-  int64_t step, source_step, source_stride;
+// One axis of the target, and the shift around its middle.
+struct ShiftedAxis {
+  int64_t size, stride, source_stride, period;
+  Shift shift;
 };
 
-Pattern gather_pattern(const Axis& axis) {
+ShiftedAxis find_shift(const Axis& axis, bool gathers) {
   const RuleSpec& rule = axis.rule;
-  Pattern pattern{rule.positions, axis.position_stride, {0, rule.positions}, 1,
-                  rule.stride,    axis.image_stride};
-  if (rule.kind == Kind::kNearest) {
-    const int64_t common = std::gcd(rule.numerator, rule.denominator);
-    pattern.step = rule.denominator / common, pattern.source_step = rule.numerator / common;
-  } else {
-    const int64_t room = rule.size + rule.lo - (rule.taps - 1) * rule.dilation;
-    pattern.regular = {ceil_div(std::max<int64_t>(rule.lo, 0), rule.stride),
-                       ceil_div(std::max<int64_t>(room, 0), rule.stride)};
+  if (gathers) {
+    const int64_t period = forward_period(rule);
+    return {rule.positions, axis.position_stride, axis.image_stride, period,
+            forward_shift(rule, rule.positions / 2, period, {0, rule.taps})};
   }
-  return pattern;
-}
-
-Pattern reader_pattern(const Axis& axis) {
-  const RuleSpec& rule = axis.rule;
-  Pattern pattern{rule.size, axis.image_stride,   unmirrored(rule), rule.stride,
-                  1,         axis.position_stride};
-  Range& regular = pattern.regular;
-  if (rule.kind == Kind::kNearest) {
-    const int64_t common = std::gcd(rule.numerator, rule.denominator);
-    pattern.step = rule.numerator / common, pattern.source_step = rule.denominator / common;
-    regular.begin = (rule.offset + rule.denominator - rule.numerator) / rule.denominator;
-    regular.end = (rule.positions * rule.numerator + rule.offset) / rule.denominator;
-  } else {
-    pattern.step = reader_period(axis);
-    pattern.source_step = pattern.step / rule.stride;
-    // No tap may lack its position.
-    const int64_t reach = (rule.taps - 1) * rule.dilation;
-    regular.begin = std::max(regular.begin, reach - rule.lo - rule.stride + 1);
-    regular.end = std::min(regular.end, rule.positions * rule.stride - rule.lo);
-  }
-  return pattern;
+  const int64_t period = reader_period(axis);
+  return {rule.size, axis.image_stride, axis.position_stride, period,
+          inverse_shift(rule, rule.size / 2, period)};
 }
 
 int64_t choose_repeats(int64_t total, const ThreadWork& work) {
@@ -64,26 +39,24 @@ int64_t choose_repeats(int64_t total, const ThreadWork& work) {
 }
 
 // `schedule` has its total, lanes, alignment and repeats. Returns false if nothing would repeat.
-bool repeat_along(const Pattern& pattern, int64_t least_threads, SchedulePlan& schedule) {
-  if (pattern.step > pattern.size / 2) return false;
-  const int64_t shortest = pattern.step * pattern.stride;
+bool repeat_along(const ShiftedAxis& axis, int64_t least_threads, SchedulePlan& schedule) {
+  if (axis.period > axis.size / 2) return false;
+  const int64_t shortest = axis.period * axis.stride;
   int64_t steps = schedule.alignment / std::gcd(shortest, schedule.alignment);
   steps *= ceil_div(least_threads * schedule.lanes, steps * shortest);
-  if (steps > pattern.size / 2 / pattern.step) return false;
-  schedule.slab = pattern.size * pattern.stride;
+  if (steps > axis.size / 2 / axis.period) return false;
+  schedule.slab = axis.size * axis.stride;
   schedule.period = steps * shortest;
 
-  const auto flat = [&](int64_t at) {
-    return std::clamp<int64_t>(at, 0, pattern.size) * pattern.stride;
-  };
+  const auto flat = [&](int64_t at) { return std::clamp<int64_t>(at, 0, axis.size) * axis.stride; };
   // A slab starts at the next aligned unit, so its periods may lie that much later.
   const bool is_shifted = schedule.slab < schedule.total && schedule.slab % schedule.alignment != 0;
-  const int64_t end = flat(pattern.regular.end) - (is_shifted ? schedule.alignment - 1 : 0);
-  schedule.head = ceil_div(flat(pattern.regular.begin), schedule.period);
+  const int64_t end = flat(axis.shift.end) - (is_shifted ? schedule.alignment - 1 : 0);
+  schedule.head = ceil_div(flat(axis.shift.begin), schedule.period);
   schedule.body = end / schedule.period - schedule.head;
   if (schedule.body < 2) return false;
   schedule.tail = ceil_div(schedule.slab, schedule.period) - schedule.head - schedule.body;
-  schedule.source_step = steps * pattern.source_step * pattern.source_stride;
+  schedule.source_step = steps * axis.shift.source_step * axis.source_stride;
   return true;
 }
 
@@ -173,8 +146,7 @@ SchedulePlan plan_schedule(const Plan& plan, const ThreadWork& work) {
     for (const Axis& axis : plan.axes) {
       SchedulePlan schedule{
           .total = total, .lanes = work.lanes, .alignment = alignment, .repeats = repeats};
-      const Pattern pattern = plan.gathers() ? gather_pattern(axis) : reader_pattern(axis);
-      if (repeats > 1 && repeat_along(pattern, least_threads, schedule) &&
+      if (repeats > 1 && repeat_along(find_shift(axis, plan.gathers()), least_threads, schedule) &&
           schedule.threads() < best.threads() - best.threads() / 5) {
         best = schedule;
       }

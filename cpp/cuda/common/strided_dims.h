@@ -33,7 +33,7 @@ inline Dims strided_dims(const Plan& plan) {
   for (const CellDim& dim : plan.cell_dims) {
     if (dim.size == 1) continue;
     const Axis& axis = plan.axes[dim.axis];
-    if (axis.rule.kind == Kind::kNearest) return {};
+    if (axis.rule.resizes()) return {};
     const int64_t cell = dim.is_tap ? axis.tap_stride : axis.position_stride;
     const int64_t image = axis.image_stride * (dim.is_tap ? axis.rule.dilation : axis.rule.stride);
     dims.push_back({dim.size, plan.gathers() ? image : cell, plan.gathers() ? cell : image});

@@ -29,8 +29,8 @@ bool pair_elements(Plan& plan) {
   if (!ends_in_same_axis(plan)) return false;
   RuleSpec rule = plan.axes.back().rule;
   const bool along_taps = plan.cell_dims.back().is_tap;
-  if (rule.kind == Kind::kNearest || (along_taps && is_weighted(plan.operation))) return false;
-  if (overhang(rule) > 0 && (clamps(rule.mode) || mirrors(rule.mode))) return false;
+  if (rule.resizes() || (along_taps && is_weighted(plan.operation))) return false;
+  if (rule.overhang() > 0 && (clamps(rule.mode) || mirrors(rule.mode))) return false;
 
   int64_t& count = along_taps ? rule.taps : rule.positions;
   const int64_t step = along_taps ? rule.dilation : rule.stride;

@@ -79,6 +79,7 @@ int64_t neighbour_distance(const Plan& plan) {
   if (plan.cell_dims.back().is_tap) return 1;
   const Axis& axis = plan.axes[plan.cell_dims.back().axis];
   const RuleSpec& rule = axis.rule;
+  if (rule.kind == Kind::kFloatNearest) return static_cast<int64_t>(rule.step);
   return rule.kind == Kind::kNearest ? rule.numerator / rule.denominator : rule.stride;
 }
 

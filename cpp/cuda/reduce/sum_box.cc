@@ -140,7 +140,7 @@ std::optional<SumBox> plan_sum_box(const Plan& plan) {
   if (ceil_div<int64_t>(plan.image_elements, kBlockThreads) < tuning.blocks_to_fill) {
     return std::nullopt;
   }
-  const auto resizes = [](const Axis& axis) { return axis.rule.kind == Kind::kNearest; };
+  const auto resizes = [](const Axis& axis) { return axis.rule.resizes(); };
   const bool overlaps = std::ranges::any_of(
       plan.axes, [](const Axis& axis) { return count_readers(axis.rule).per_coordinate > 1; });
   if (!overlaps || std::ranges::any_of(plan.axes, resizes) || has_long_rows(plan)) {

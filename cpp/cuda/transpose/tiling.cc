@@ -10,7 +10,7 @@ namespace jaxpad::cuda {
 namespace {
 
 bool is_strided(const RuleSpec& rule, bool gathers) {
-  if (rule.kind == Kind::kNearest || rule.lo != 0 || overhang(rule) > 0) return false;
+  if (rule.resizes() || rule.lo != 0 || rule.overhang() > 0) return false;
   const bool covers_once = rule.positions * rule.taps == rule.size &&
                            (rule.dilation == 1 || rule.taps == 1) &&
                            (rule.stride == rule.taps || rule.positions == 1);
