@@ -2,38 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <stdexcept>
-#include <string>
 
 #include "core/accumulate.h"
+#include "core/require.h"
 
 namespace jaxpad {
 namespace {
-
-// Leaves room to multiply an element count by its width, and to add a few such numbers.
-constexpr int64_t kMaxElements = int64_t{1} << 56;
-constexpr double kMaxIntermediate = 0x1p62;
-
-void require(bool holds, const char* complaint) {
-  if (!holds) throw std::invalid_argument(std::string("jaxpad: ") + complaint);
-}
-
-template <class Enum>
-Enum to_enum(int64_t value, const char* complaint) {
-  require(value >= 0 && value < static_cast<int64_t>(Enum::kCount), complaint);
-  return static_cast<Enum>(value);
-}
-
-int64_t count_elements(std::span<const int64_t> dims) {
-  require(std::ranges::all_of(dims, [](int64_t dim) { return dim >= 0; }), "a size is negative");
-  if (std::ranges::count(dims, 0) > 0) return 0;
-  int64_t count = 1;
-  for (int64_t dim : dims) {
-    require(dim <= kMaxElements / count, "an array is too large to address");
-    count *= dim;
-  }
-  return count;
-}
 
 Element real_part(Element type) {
   return type == Element::kC64 ? Element::kF32 : type == Element::kC128 ? Element::kF64 : type;
