@@ -94,12 +94,24 @@ inline void require_distinct(const ffi::AnyBuffer& operand, const ffi::AnyBuffer
   }
 }
 
-// Returns run(request, buffers). No exception may cross into XLA, so each becomes an error.
+// Returns run(). No exception may cross into XLA, so each becomes an error.
+template <class Run>
+ffi::Error catching(Run run) {
+  try {
+    return run();
+  } catch (const std::invalid_argument& error) {
+    return ffi::Error::InvalidArgument(error.what());
+  } catch (const std::exception& error) {
+    return ffi::Error::Internal(error.what());
+  }
+}
+
+// Returns run(request, buffers).
 template <class Run>
 ffi::Error handle_request(ffi::AnyBuffer source, ffi::AnyBuffer extra, ffi::AnyBuffer target,
                           int64_t operation, ffi::Span<const int64_t> map,
                           ffi::Span<const int64_t> split_image, Run run) {
-  try {
+  return catching([&] {
     Request request{operation,
                     {map.begin(), map.size()},
                     to_array_type(source),
@@ -114,11 +126,7 @@ ffi::Error handle_request(ffi::AnyBuffer source, ffi::AnyBuffer extra, ffi::AnyB
     }
     return run(request,
                Buffers{source.untyped_data(), extra.untyped_data(), target.untyped_data()});
-  } catch (const std::invalid_argument& error) {
-    return ffi::Error::InvalidArgument(error.what());
-  } catch (const std::exception& error) {
-    return ffi::Error::Internal(error.what());
-  }
+  });
 }
 
 }  // namespace jaxpad
