@@ -1,13 +1,13 @@
 """Padding, unfold/fold, pixel shuffle and nearest upsampling for JAX, on CUDA and CPU kernels."""
 
 from jaxpad import compat as compat
-from jaxpad._halo import halo_pad
+from jaxpad._backends.routes import default_implementation
 from jaxpad._info import info
-from jaxpad._pad import pad, pad_transpose
-from jaxpad._patches import fold, unfold
-from jaxpad._resize import resize_nearest, upsample_nearest, upsample_nearest_transpose
-from jaxpad._routes import default_implementation
-from jaxpad._shuffle import pixel_shuffle, pixel_unshuffle
+from jaxpad._ops.halo import halo_pad
+from jaxpad._ops.nearest import resize_nearest, upsample_nearest, upsample_nearest_transpose
+from jaxpad._ops.pad import pad, pad_transpose
+from jaxpad._ops.patches import fold, unfold
+from jaxpad._ops.shuffle import pixel_shuffle, pixel_unshuffle
 
 __version__ = "0.1.0"
 

@@ -5,7 +5,7 @@ import dataclasses
 import jax
 
 import jaxpad
-from jaxpad import _native
+from jaxpad._backends import native
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,8 +42,6 @@ def info() -> Info:
 
     `python -m jaxpad` prints the same.
     """
-    from jaxpad import _cpu  # type: ignore[attr-defined]
-
     backends = {
         platform: BackendInfo(
             built=backend.module is not None,
@@ -51,6 +49,6 @@ def info() -> Info:
             architectures=tuple(backend.module.architectures.split()) if backend.module else (),
             reason=backend.unavailable_reason,
         )
-        for platform, backend in _native.BACKENDS.items()
+        for platform, backend in native.BACKENDS.items()
     }
-    return Info(jaxpad.__version__, jax.__version__, _cpu.instruction_set(), backends)
+    return Info(jaxpad.__version__, jax.__version__, native.CPU.instruction_set(), backends)

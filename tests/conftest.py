@@ -5,7 +5,7 @@ import os
 import jax
 import pytest
 
-from jaxpad import _native
+from jaxpad._backends import native
 
 HOST_DEVICES = 8
 
@@ -31,15 +31,15 @@ def pytest_configure(config):
     if backend in ("cpu", "replay"):
         jax.config.update("jax_platforms", "cpu")
     if backend == "replay":
-        _native.BACKENDS["cpu"] = _native.load("cuda_replay", "cpu")
-        if reason := _native.BACKENDS["cpu"].unavailable_reason:
+        native.BACKENDS["cpu"] = native.load("cuda_replay", "cpu")
+        if reason := native.BACKENDS["cpu"].unavailable_reason:
             raise pytest.UsageError(f"--backend=replay: {reason}")
     if backend == "cuda" and jax.default_backend() != "gpu":
         raise pytest.UsageError("--backend=cuda: JAX has no GPU")
 
 
 def pytest_report_header():
-    backend = _native.BACKENDS["cuda" if jax.default_backend() == "gpu" else "cpu"]
+    backend = native.BACKENDS["cuda" if jax.default_backend() == "gpu" else "cpu"]
     return f"JAX {jax.__version__} on {jax.devices()[0].device_kind}, {backend.name} kernels"
 
 

@@ -12,10 +12,11 @@ import oracle
 import pytest
 from checks import DTYPES, assert_equal, assert_same_bits, normal, random_bits, summable
 
-from jaxpad import _cpu, _native
+from jaxpad import _cpu
+from jaxpad._backends import native
 
 pytestmark = pytest.mark.skipif(
-    jax.default_backend() != "cpu" or _native.BACKENDS["cpu"].module is not _cpu,
+    jax.default_backend() != "cpu" or native.BACKENDS["cpu"].module is not _cpu,
     reason="the suite is running on other kernels",
 )
 

@@ -11,9 +11,9 @@ import oracle
 import pytest
 from checks import DTYPES, assert_equal, assert_same_bits, check_against_oracle, normal, summable
 
-from jaxpad import _native
+from jaxpad._backends import native
 
-BACKEND = _native.BACKENDS["cuda" if jax.default_backend() == "gpu" else "cpu"]
+BACKEND = native.BACKENDS["cuda" if jax.default_backend() == "gpu" else "cpu"]
 KERNELS = BACKEND.module
 
 pytestmark = pytest.mark.skipif(BACKEND.name == "cpu", reason="needs a GPU or --backend=replay")

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from jaxpad import _native
+from jaxpad._backends import native
 
-MODULE = _native.BACKENDS["cuda"].module
+MODULE = native.BACKENDS["cuda"].module
 ROOT = Path(__file__).parent.parent
 
 pytestmark = pytest.mark.skipif(not MODULE, reason="jaxpad was built without its CUDA kernels")

@@ -92,8 +92,8 @@ def test_the_compilation_cache_serves_a_second_process_but_not_another_version(t
 import sys
 import jax, jaxpad, numpy as np
 if sys.argv[1:]:
-    jaxpad._native._TARGET_SUFFIX = sys.argv[1]
-    jaxpad._native.load("cpu", "cpu")
+    jaxpad._backends.native._TARGET_SUFFIX = sys.argv[1]
+    jaxpad._backends.native.load("cpu", "cpu")
 events = []
 jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
 result = jax.jit(lambda x: jaxpad.pad(x, 1, "wrap", implementation="native"))(np.arange(3))

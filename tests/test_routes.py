@@ -13,7 +13,7 @@ import pytest
 from checks import kernel_calls
 
 import jaxpad
-from jaxpad import _native, _routes
+from jaxpad._backends import native, routes
 
 X = np.arange(4, dtype=np.float32)
 PLATFORM = "cuda" if jax.default_backend() == "gpu" else "cpu"
@@ -27,8 +27,8 @@ def fold_border(g, implementation=None):
 def replace_backend(monkeypatch):
     def replace(**attributes):
         module = types.SimpleNamespace(architectures="sm_90", **attributes) if attributes else None
-        monkeypatch.setitem(_native.BACKENDS, PLATFORM, _native.Backend(PLATFORM, module))
-        monkeypatch.setattr(_routes, "_warned_of", set())
+        monkeypatch.setitem(native.BACKENDS, PLATFORM, native.Backend(PLATFORM, module))
+        monkeypatch.setattr(routes, "_warned_of", set())
         jax.clear_caches()
 
     yield replace

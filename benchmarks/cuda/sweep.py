@@ -19,7 +19,7 @@ from benchmarks import cases, timing
 from benchmarks.arrays import random_array
 from benchmarks.operations import Case, Form, Upsample
 from benchmarks.single_operations import floor
-from jaxpad import _native
+from jaxpad._backends import native
 
 USUAL = "usual"
 REHEARSED_CASE = Case(Upsample((2, 2)), (2, 8, 16, 16), cases.F32, "first")
@@ -86,11 +86,11 @@ def main() -> None:
     chosen = [c for c in cases.CASES if all(word in c.name for word in arguments.match.split())]
     if not chosen:
         raise SystemExit(f"No case's name has all of: {arguments.match}")
-    kernels = _native.BACKENDS["cuda"].module
+    kernels = native.BACKENDS["cuda"].module
     if arguments.rehearse:
         jax.config.update("jax_platforms", "cpu")
-        _native.BACKENDS["cpu"] = _native.load("cuda_replay", "cpu")
-        chosen, kernels = [REHEARSED_CASE], _native.BACKENDS["cpu"].module
+        native.BACKENDS["cpu"] = native.load("cuda_replay", "cpu")
+        chosen, kernels = [REHEARSED_CASE], native.BACKENDS["cpu"].module
     if not kernels or not (arguments.rehearse or jax.default_backend() == "gpu"):
         raise SystemExit("The sweep needs a GPU, and jaxpad built with its CUDA kernels.")
 

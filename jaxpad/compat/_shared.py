@@ -1,16 +1,16 @@
 """The translation that PyTorch and Paddle have in common."""
 
-import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 import jaxpad
-from jaxpad._arguments import Checker
+from jaxpad._core.errors import BadTypeError, BadValueError
+from jaxpad._ops import arguments
 
 Size = int | Sequence[int]
 Scale = float | Sequence[float]
@@ -27,43 +27,43 @@ _ALTERNATIVES = {
 }
 
 
-def rank(check: Checker, x: Any, least: int, most: float = math.inf) -> int:
+def rank(x: Array, least: int, most: float = math.inf) -> int:
     if not hasattr(x, "ndim"):
-        raise check.error(f"the input must be an array, got {type(x).__name__}", TypeError)
+        raise BadTypeError(f"the input must be an array, got {type(x).__name__}")
     if not least <= x.ndim <= most:
         wanted = {least: "", math.inf: " or more"}.get(most, f" to {most}")
-        raise check.error(f"the input must have {least}{wanted} axes, got shape {x.shape}")
+        raise BadValueError(f"the input must have {least}{wanted} axes, got shape {x.shape}")
     return x.ndim
 
 
-def integers(check: Checker, name: str, value: Any, *lengths: int) -> tuple[int, ...]:
+def integers(name: str, value: object, *lengths: int) -> tuple[int, ...]:
     """A list of one of `lengths`. One int fills the first."""
-    values: Any = value if type(value) is int else check.integers(name, value)
-    if type(values) is int:
+    values = arguments.integers(name, value)
+    if isinstance(values, int):
         return (values,) * lengths[0]
     if len(values) not in lengths or tuple in map(type, values):
         wanted = " or ".join(map(str, lengths))
-        raise check.error(f"{name} must be an int or a list of {wanted}, got {value!r}")
-    return values
+        raise BadValueError(f"{name} must be an int or a list of {wanted}, got {value!r}")
+    return cast(tuple[int, ...], values)
 
 
-def pad_pairs(check: Checker, pad: Any, mode: str, ndim: int) -> tuple[Pair, ...]:
+def pad_pairs(pad: Sequence[int], mode: str, ndim: int) -> tuple[Pair, ...]:
     """The `(lo, hi)` pairs of a flat list, in the list's own order."""
     if mode not in _PAD_MODES:
-        raise check.error(f"mode must be one of {_PAD_MODES}, got {mode!r}")
-    flat = check.integers("pad", pad)
-    if type(flat) is int or tuple in map(type, flat):
-        raise check.error(f"pad must be a list of ints, two for each axis, got {pad!r}", TypeError)
+        raise BadValueError(f"mode must be one of {_PAD_MODES}, got {mode!r}")
+    flat = arguments.integers("pad", pad)
+    if isinstance(flat, int) or tuple in map(type, flat):
+        raise BadTypeError(f"pad must be a list of ints, two for each axis, got {pad!r}")
     if len(flat) % 2 or len(flat) > 2 * ndim:
-        raise check.error(
+        raise BadValueError(
             "pad must hold two widths for each padded axis, of which there are at most "
             f"{ndim}, got {flat}"
         )
-    return tuple(zip(flat[::2], flat[1::2], strict=True))
+    return cast(tuple[Pair, ...], tuple(zip(flat[::2], flat[1::2], strict=True)))
 
 
 # The next two are jitted because an eager reshape would copy the whole array.
-@functools.partial(jax.jit, static_argnums=(1, 2, 3, 4), inline=True)
+@jax.jit(static_argnums=(1, 2, 3, 4), inline=True)
 def im2col(x: Array, window: Pair, strides: Pair, padding: Any, dilation: Pair) -> Array:
     """`(..., C, H, W)` to `(..., C * kh * kw, L)`."""
     patches = jaxpad.unfold(x, window, **_sliding(strides, padding, dilation))
@@ -71,22 +71,22 @@ def im2col(x: Array, window: Pair, strides: Pair, padding: Any, dilation: Pair) 
     return lax.collapse(lax.collapse(patches, -2), -4, -1)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 2, 3, 4, 5, 6), inline=True)
+@jax.jit(static_argnums=(1, 2, 3, 4, 5), inline=True)
 def col2im(
-    check: Checker, x: Array, size: Pair, window: Pair, strides: Pair, padding: Any, dilation: Pair
+    x: Array, size: Pair, window: Pair, strides: Pair, padding: Any, dilation: Pair
 ) -> Array:
     """`(..., C * kh * kw, L)` to `(..., C, H, W)`."""
     sliding = _sliding(strides, padding, dilation)
     if min(size) < 0:
-        raise check.error(f"the output's size must not be negative, got {size}")
+        raise BadValueError(f"the output's size must not be negative, got {size}")
     try:
         plane = jax.eval_shape(lambda: jaxpad.unfold(jnp.zeros(size), window, **sliding))
     except ValueError as error:
-        raise check.error(f"an output of size {size} has no such windows: {error}") from None
+        raise BadValueError(f"an output of size {size} has no such windows: {error}") from None
     *batch, rows, columns = x.shape
     taps, counts = math.prod(window), plane.shape[-2:]
     if rows % taps != 0 or columns != math.prod(counts):
-        raise check.error(
+        raise BadValueError(
             f"an output of size {size} has {counts[0]} x {counts[1]} windows of {window}, "
             f"so the input's shape must end in (channels * {taps}, {math.prod(counts)}), "
             f"got {x.shape}"
@@ -100,44 +100,44 @@ def _sliding(strides: Pair, padding: Any, dilation: Pair) -> dict[str, Any]:
     return {"strides": strides, "padding": padding, "dilation": dilation, **layout}
 
 
-def nearest_rule(check: Checker, mode: str, rules: dict[str, str], smooths: bool) -> str:
+def nearest_rule(mode: str, rules: dict[str, str], smooths: bool) -> str:
     """`smooths` says that an option was set which only the other modes take."""
     if mode in _ALTERNATIVES:
-        raise check.error(f"mode {mode!r} computes new values; use {_ALTERNATIVES[mode]}")
+        raise BadValueError(f"mode {mode!r} computes new values; use {_ALTERNATIVES[mode]}")
     if mode not in rules:
-        raise check.error(f"mode must be one of {tuple(rules)}, got {mode!r}")
+        raise BadValueError(f"mode must be one of {tuple(rules)}, got {mode!r}")
     if smooths:
-        raise check.error(f"align_corners and antialias do not apply to mode {mode!r}")
+        raise BadValueError(f"align_corners and antialias do not apply to mode {mode!r}")
     return rules[mode]
 
 
 def target(
-    check: Checker, sizes: Sequence[int], size: Any, scale_factor: Any, recompute: bool | None
+    sizes: Sequence[int], size: Any, scale_factor: Any, recompute: bool | None
 ) -> tuple[tuple[int, ...], tuple[float, ...] | None]:
     """The spatial shape after `interpolate`, and the scales from which its indices come."""
     if (size is None) == (scale_factor is None):
-        raise check.error(
+        raise BadValueError(
             f"give exactly one of size and scale_factor, got {size} and {scale_factor}"
         )
     scales = None
     if size is None:
-        scales = check.scales("scale_factor", scale_factor)
-        if type(scales) is not tuple:
-            scales = (float(scales),) * len(sizes)
-        elif len(scales) == len(sizes) and tuple not in map(type, scales):
-            scales = tuple(map(float, scales))
+        given = arguments.scales("scale_factor", scale_factor)
+        if not isinstance(given, tuple):
+            scales = (float(given),) * len(sizes)
+        elif len(given) == len(sizes) and tuple not in map(type, given):
+            scales = tuple(map(float, cast(Sequence[float], given)))
         else:
-            raise check.error(
+            raise BadValueError(
                 f"scale_factor must be a number or a list of {len(sizes)}, got {scale_factor}"
             )
         # Both frameworks round the product as a double, so 90 * 0.7 is 62.
         shape = tuple([int(n * scale) for n, scale in zip(sizes, scales, strict=True)])
     elif recompute:
-        raise check.error(f"recompute_scale_factor needs scale_factor, got size={size}")
+        raise BadValueError(f"recompute_scale_factor needs scale_factor, got size={size}")
     else:
-        shape = integers(check, "size", size, len(sizes))
+        shape = integers("size", size, len(sizes))
     if min(shape) < 1:
-        raise check.error(f"the output's sizes must be positive, got {shape} from {sizes}")
+        raise BadValueError(f"the output's sizes must be positive, got {shape} from {sizes}")
     return shape, None if recompute else scales
 
 

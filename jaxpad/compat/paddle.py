@@ -5,27 +5,19 @@ Each takes Paddle's `name` and ignores it.
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 import jaxpad
-from jaxpad._arguments import Checker
+from jaxpad._core.errors import BadTypeError, BadValueError, public
 from jaxpad.compat import _shared
 from jaxpad.compat._shared import Scale, Size
 
 __all__ = ["fold", "interpolate", "pad", "pixel_shuffle", "pixel_unshuffle", "unfold"]
 
-_Function = TypeVar("_Function", bound=Callable[..., Array])
-
-_PAD = Checker("compat.paddle.pad")
-_UNFOLD = Checker("compat.paddle.unfold")
-_FOLD = Checker("compat.paddle.fold")
-_PIXEL_SHUFFLE = Checker("compat.paddle.pixel_shuffle")
-_PIXEL_UNSHUFFLE = Checker("compat.paddle.pixel_unshuffle")
-_INTERPOLATE = Checker("compat.paddle.interpolate")
 
 _RULES = {"nearest": "floor"}
 # For each rank, the spatial axes of each data format. The default comes first.
@@ -36,35 +28,35 @@ _FORMATS: dict[int, dict[str, tuple[int, ...]]] = {
 }
 
 
-def _aliases(**names: str) -> Callable[[_Function], _Function]:
+def _aliases[**P](**names: str) -> Callable[[Callable[P, Array]], Callable[P, Array]]:
     """Paddle also takes PyTorch's names for some arguments."""
 
-    def decorate(function: _Function) -> _Function:
+    def decorate(function: Callable[P, Array]) -> Callable[P, Array]:
         @functools.wraps(function)
-        def renaming(*args: Any, **kwargs: Any) -> Array:
+        def renaming(*args: P.args, **kwargs: P.kwargs) -> Array:
             for alias in names.keys() & kwargs.keys():
                 if names[alias] in kwargs:
-                    check = Checker(f"compat.paddle.{function.__name__}")
-                    raise check.error(f"got both {names[alias]} and its alias {alias}", TypeError)
+                    raise BadTypeError(f"got both {names[alias]} and its alias {alias}")
                 kwargs[names[alias]] = kwargs.pop(alias)
             return function(*args, **kwargs)
 
-        return cast(_Function, renaming)
+        return renaming
 
     return decorate
 
 
-def _spatial_axes(check: Checker, x: Array, data_format: str | None) -> tuple[int, ...]:
-    formats = _FORMATS[_shared.rank(check, x, 3, 5)]
+def _spatial_axes(x: Array, data_format: str | None) -> tuple[int, ...]:
+    formats = _FORMATS[_shared.rank(x, 3, 5)]
     name = next(iter(formats)) if data_format is None else str(data_format).upper()
     if name not in formats:
-        raise check.error(
+        raise BadValueError(
             f"data_format must be one of {tuple(formats)} for an input of shape "
             f"{x.shape}, got {data_format!r}"
         )
     return formats[name]
 
 
+@public
 @_aliases(input="x")
 def pad(
     x: Array,
@@ -80,13 +72,12 @@ def pad(
     In constant mode a list of another length ignores `data_format` and runs from the last axis
     backwards, unless it covers every axis and `pad_from_left_axis` is set.
     """
-    check = _PAD
-    ndim = _shared.rank(check, x, 0)
-    pairs = _shared.pad_pairs(check, pad, mode, ndim)
+    ndim = _shared.rank(x, 0)
+    pairs = _shared.pad_pairs(pad, mode, ndim)
     if ndim in _FORMATS and len(pairs) == ndim - 2:
-        axes = _spatial_axes(check, x, data_format)[::-1]
+        axes = _spatial_axes(x, data_format)[::-1]
     elif mode != "constant":
-        raise check.error(
+        raise BadValueError(
             f"mode {mode!r} needs an input of 3 to 5 axes, and two widths for each but "
             f"the batch and the channels, got shape {x.shape} and pad={pad}"
         )
@@ -97,6 +88,7 @@ def pad(
     return jaxpad.pad(x, pairs, mode, axes=axes, constant_values=value if mode == "constant" else 0)
 
 
+@public
 def unfold(
     x: Array,
     kernel_sizes: Size,
@@ -106,11 +98,11 @@ def unfold(
     name: str | None = None,
 ) -> Array:
     """`(N, C, H, W)` to `(N, C * kh * kw, L)`. Four paddings are `[top, left, bottom, right]`."""
-    check = _UNFOLD
-    _shared.rank(check, x, 4, 4)
-    return _shared.im2col(x, *_windows(check, kernel_sizes, strides, paddings, dilations))
+    _shared.rank(x, 4, 4)
+    return _shared.im2col(x, *_windows(kernel_sizes, strides, paddings, dilations))
 
 
+@public
 @_aliases(
     input="x",
     output_size="output_sizes",
@@ -129,48 +121,46 @@ def fold(
     name: str | None = None,
 ) -> Array:
     """Sums `(N, C * kh * kw, L)` into `(N, C, *output_sizes)`: the transpose of `unfold`."""
-    check = _FOLD
-    _shared.rank(check, x, 3, 3)
-    size = _shared.integers(check, "output_sizes", output_sizes, 2)
-    return _shared.col2im(
-        check, x, size, *_windows(check, kernel_sizes, strides, paddings, dilations)
-    )
+    _shared.rank(x, 3, 3)
+    size = _shared.integers("output_sizes", output_sizes, 2)
+    return _shared.col2im(x, size, *_windows(kernel_sizes, strides, paddings, dilations))
 
 
-def _windows(
-    check: Checker, kernel_sizes: Size, strides: Size, paddings: Size, dilations: Size
-) -> tuple[Any, ...]:
-    sides = _shared.integers(check, "paddings", paddings, 2, 4)
+def _windows(kernel_sizes: Size, strides: Size, paddings: Size, dilations: Size) -> tuple[Any, ...]:
+    sides = _shared.integers("paddings", paddings, 2, 4)
     return (
-        _shared.integers(check, "kernel_sizes", kernel_sizes, 2),
-        _shared.integers(check, "strides", strides, 2),
+        _shared.integers("kernel_sizes", kernel_sizes, 2),
+        _shared.integers("strides", strides, 2),
         ((sides[0], sides[-2]), (sides[1], sides[-1])),
-        _shared.integers(check, "dilations", dilations, 2),
+        _shared.integers("dilations", dilations, 2),
     )
 
 
+@public
 def pixel_shuffle(
     x: Array, upscale_factor: int, data_format: str = "NCHW", name: str | None = None
 ) -> Array:
     """`(N, C * r * r, H, W)` to `(N, C, H * r, W * r)`, or the same in `"NHWC"`."""
-    axes, channel_axis = _image_axes(_PIXEL_SHUFFLE, x, data_format)
+    axes, channel_axis = _image_axes(x, data_format)
     return jaxpad.pixel_shuffle(x, upscale_factor, axes=axes, channel_axis=channel_axis)
 
 
+@public
 def pixel_unshuffle(
     x: Array, downscale_factor: int, data_format: str = "NCHW", name: str | None = None
 ) -> Array:
     """`(N, C, H * r, W * r)` to `(N, C * r * r, H, W)`, or the same in `"NHWC"`."""
-    axes, channel_axis = _image_axes(_PIXEL_UNSHUFFLE, x, data_format)
+    axes, channel_axis = _image_axes(x, data_format)
     return jaxpad.pixel_unshuffle(x, downscale_factor, axes=axes, channel_axis=channel_axis)
 
 
-def _image_axes(check: Checker, x: Array, data_format: str) -> tuple[tuple[int, ...], int]:
-    _shared.rank(check, x, 4, 4)
-    axes = _spatial_axes(check, x, data_format)
+def _image_axes(x: Array, data_format: str) -> tuple[tuple[int, ...], int]:
+    _shared.rank(x, 4, 4)
+    axes = _spatial_axes(x, data_format)
     return axes, 3 if 1 in axes else 1
 
 
+@public
 @_aliases(input="x")
 def interpolate(
     x: Array,
@@ -185,16 +175,15 @@ def interpolate(
     name: str | None = None,
 ) -> Array:
     """Resizes the spatial axes in mode `"nearest"`, on which `align_mode` has no effect."""
-    check = _INTERPOLATE
     if not (type(align_mode) is int or isinstance(align_mode, np.integer)):
         # Paddle also takes PyTorch's order for the sixth and seventh arguments.
         recompute_scale_factor = bool(align_mode)
         if isinstance(data_format, bool):
             antialias, data_format = data_format, None
-    axes = _spatial_axes(check, x, data_format)
-    rule = _shared.nearest_rule(check, str(mode).lower(), _RULES, align_corners or antialias)
+    axes = _spatial_axes(x, data_format)
+    rule = _shared.nearest_rule(str(mode).lower(), _RULES, align_corners or antialias)
     sizes = x.shape[axes[0] : axes[-1] + 1]
-    shape, scale = _shared.target(check, sizes, size, scale_factor, recompute_scale_factor)
+    shape, scale = _shared.target(sizes, size, scale_factor, recompute_scale_factor)
     if shape == sizes:
         scale = None  # Paddle copies an array whose shape stays, whatever the scale
     return _shared.resize(x, shape, axes, rule, scale)

@@ -6,28 +6,22 @@ from jax import Array
 from jax.typing import ArrayLike
 
 import jaxpad
-from jaxpad._arguments import Checker
+from jaxpad._core.errors import public
 from jaxpad.compat import _shared
 from jaxpad.compat._shared import Scale, Size
 
 __all__ = ["fold", "interpolate", "pad", "pixel_shuffle", "pixel_unshuffle", "unfold"]
 
-_PAD = Checker("compat.torch.pad")
-_UNFOLD = Checker("compat.torch.unfold")
-_FOLD = Checker("compat.torch.fold")
-_PIXEL_SHUFFLE = Checker("compat.torch.pixel_shuffle")
-_PIXEL_UNSHUFFLE = Checker("compat.torch.pixel_unshuffle")
-_INTERPOLATE = Checker("compat.torch.interpolate")
 
 _RULES = {"nearest": "floor", "nearest-exact": "center"}
 
 
+@public
 def pad(
     input: Array, pad: Sequence[int], mode: str = "constant", value: ArrayLike | None = None
 ) -> Array:
     """Pads by `(left, right, top, bottom, ...)`: from the last axis backwards. Negatives crop."""
-    check = _PAD
-    pairs = _shared.pad_pairs(check, pad, mode, _shared.rank(check, input, 0))
+    pairs = _shared.pad_pairs(pad, mode, _shared.rank(input, 0))
     axes = tuple(range(-1, -1 - len(pairs), -1))
     if mode == "circular" and min(pad, default=0) < 0:
         # PyTorch wraps what the crop leaves.
@@ -36,15 +30,16 @@ def pad(
     return jaxpad.pad(input, pairs, mode, axes=axes, constant_values=0 if value is None else value)
 
 
+@public
 def unfold(
     input: Array, kernel_size: Size, dilation: Size = 1, padding: Size = 0, stride: Size = 1
 ) -> Array:
     """`(N, C, H, W)` to `(N, C * kh * kw, L)`, with or without the batch axis."""
-    check = _UNFOLD
-    _shared.rank(check, input, 3, 4)
-    return _shared.im2col(input, *_windows(check, kernel_size, stride, padding, dilation))
+    _shared.rank(input, 3, 4)
+    return _shared.im2col(input, *_windows(kernel_size, stride, padding, dilation))
 
 
+@public
 def fold(
     input: Array,
     output_size: Size,
@@ -54,36 +49,38 @@ def fold(
     stride: Size = 1,
 ) -> Array:
     """Sums `(N, C * kh * kw, L)` into `(N, C, *output_size)`, with or without the batch axis."""
-    check = _FOLD
-    _shared.rank(check, input, 2, 3)
-    size = _shared.integers(check, "output_size", output_size, 2)
-    windows = _windows(check, kernel_size, stride, padding, dilation)
-    return _shared.col2im(check, input, size, *windows)
+    _shared.rank(input, 2, 3)
+    size = _shared.integers("output_size", output_size, 2)
+    windows = _windows(kernel_size, stride, padding, dilation)
+    return _shared.col2im(input, size, *windows)
 
 
 def _windows(
-    check: Checker, kernel_size: Size, stride: Size, padding: Size, dilation: Size
+    kernel_size: Size, stride: Size, padding: Size, dilation: Size
 ) -> tuple[tuple[int, ...], ...]:
     return (
-        _shared.integers(check, "kernel_size", kernel_size, 2),
-        _shared.integers(check, "stride", stride, 2),
-        _shared.integers(check, "padding", padding, 2),
-        _shared.integers(check, "dilation", dilation, 2),
+        _shared.integers("kernel_size", kernel_size, 2),
+        _shared.integers("stride", stride, 2),
+        _shared.integers("padding", padding, 2),
+        _shared.integers("dilation", dilation, 2),
     )
 
 
+@public
 def pixel_shuffle(input: Array, upscale_factor: int) -> Array:
     """`(..., C * r * r, H, W)` to `(..., C, H * r, W * r)`."""
-    _shared.rank(_PIXEL_SHUFFLE, input, 3)
+    _shared.rank(input, 3)
     return jaxpad.pixel_shuffle(input, upscale_factor, axes=(-2, -1), channel_axis=-3)
 
 
+@public
 def pixel_unshuffle(input: Array, downscale_factor: int) -> Array:
     """`(..., C, H * r, W * r)` to `(..., C * r * r, H, W)`."""
-    _shared.rank(_PIXEL_UNSHUFFLE, input, 3)
+    _shared.rank(input, 3)
     return jaxpad.pixel_unshuffle(input, downscale_factor, axes=(-2, -1), channel_axis=-3)
 
 
+@public
 def interpolate(
     input: Array,
     size: Size | None = None,
@@ -94,10 +91,7 @@ def interpolate(
     antialias: bool = False,
 ) -> Array:
     """Resizes the axes after `(N, C)`, in mode `"nearest"` or `"nearest-exact"`."""
-    check = _INTERPOLATE
-    axes = tuple(range(2, _shared.rank(check, input, 3, 5)))
-    rule = _shared.nearest_rule(check, str(mode), _RULES, align_corners is not None or antialias)
-    shape, scale = _shared.target(
-        check, input.shape[2:], size, scale_factor, recompute_scale_factor
-    )
+    axes = tuple(range(2, _shared.rank(input, 3, 5)))
+    rule = _shared.nearest_rule(str(mode), _RULES, align_corners is not None or antialias)
+    shape, scale = _shared.target(input.shape[2:], size, scale_factor, recompute_scale_factor)
     return _shared.resize(input, shape, axes, rule, scale)

@@ -3,14 +3,13 @@
 import cmath
 import functools
 import warnings
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-# A NumPy dtype, or the dtype of a PRNG key.
-DType = Any
+# The dtype of a PRNG key passes for one.
+type DType = np.dtype
 
 
 def is_key(dtype: DType) -> bool:
@@ -61,7 +60,7 @@ def demote(x: jax.Array, dtype: DType) -> jax.Array:
 
 
 @functools.lru_cache(maxsize=256)
-def scalar(value: Any, _text: str, dtype: DType) -> np.ndarray | None:
+def scalar(value: complex, _text: str, dtype: DType) -> np.ndarray | None:
     """A number in `dtype`, or None if that cannot hold it. A float may be rounded.
 
     `_text` is the number's repr, by which the cache tells 0.0 from -0.0.
@@ -72,12 +71,12 @@ def scalar(value: Any, _text: str, dtype: DType) -> np.ndarray | None:
         value = value.real
     try:
         if not (is_float(dtype) or is_complex(dtype)):
-            result = np.array(int(value)).astype(dtype)
+            result = np.array(int(value.real)).astype(dtype)
             return result if result.item() == value else None
         with warnings.catch_warnings(action="ignore"):
             # Through a double, a long integer would be rounded twice.
             is_exact = isinstance(value, complex) or (isinstance(value, int) and abs(value) < 2**63)
-            result = np.array(value if is_exact else float(value)).astype(dtype)
+            result = np.array(value if is_exact else float(value.real)).astype(dtype)
     except (OverflowError, ValueError):
         return None
     held = result.item()

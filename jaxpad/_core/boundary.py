@@ -1,24 +1,30 @@
-"""How an axis goes on past its ends. Imports no JAX.
+"""How an axis goes on past its ends.
 
 A *coordinate* lies on the endless extended axis; an *index* lies in `range(size)`.
 """
 
 import enum
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
+from jax import Array
 
 
-class Mode(enum.IntEnum):
-    """Numbered as `Mode` in cpp/core/boundary.h."""
+class Mode(enum.Enum):
+    """The values are the public names, and those in cpp/core/boundary.h."""
 
-    CONSTANT = 0
-    EDGE = 1
-    REFLECT = 2
-    SYMMETRIC = 3
-    WRAP = 4
+    CONSTANT = "constant"
+    EDGE = "edge"
+    REFLECT = "reflect"
+    SYMMETRIC = "symmetric"
+    WRAP = "wrap"
+
+    # Enum's own hash is a Python function, which an eager call would pay for.
+    __hash__ = object.__hash__
 
     def __repr__(self) -> str:
-        return self.name.lower()
+        return self.value
 
 
 class Repetition(NamedTuple):
@@ -39,7 +45,7 @@ def repetition(mode: Mode, size: int) -> Repetition | None:
     return None
 
 
-def read(mode: Mode, size: int, coordinates: Any) -> Any:
+def read[A: (Array, np.ndarray)](mode: Mode, size: int, coordinates: A) -> A:
     """The index that each of an array of coordinates reads. Constant mode clamps, as edge does."""
     if not (repeat := repetition(mode, size)):
         return coordinates.clip(0, size - 1)
@@ -47,7 +53,7 @@ def read(mode: Mode, size: int, coordinates: Any) -> Any:
     return phase.clip(max=repeat.turn - phase)
 
 
-class Leg(NamedTuple):
+class Segment(NamedTuple):
     """`length` coordinates that read `first`, `first + slope`, and so on. None reads the fill."""
 
     offset: int
@@ -57,15 +63,15 @@ class Leg(NamedTuple):
 
     @property
     def indices(self) -> range:
-        """What the leg reads, in ascending order."""
+        """What the segment reads, in ascending order."""
         if self.first is None:
             return range(0)
         last = self.first + self.slope * (self.length - 1)
         return range(min(self.first, last), max(self.first, last) + 1)
 
 
-def legs(mode: Mode, size: int, coordinates: range) -> Iterator[Leg]:
-    """Splits a range of coordinates into legs. Offsets count from the start of the range."""
+def segments(mode: Mode, size: int, coordinates: range) -> Iterator[Segment]:
+    """Splits a range of coordinates into segments. Offsets count from the start of the range."""
     repeat = repetition(mode, size)
     at = coordinates.start
     while at < coordinates.stop:
@@ -82,5 +88,5 @@ def legs(mode: Mode, size: int, coordinates: range) -> Iterator[Leg]:
             length, slope = (-at if at < 0 else coordinates.stop - at), 0
             index = None if mode is Mode.CONSTANT else min(max(at, 0), size - 1)
         length = min(length, coordinates.stop - at)
-        yield Leg(at - coordinates.start, length, index, slope)
+        yield Segment(at - coordinates.start, length, index, slope)
         at += length

@@ -1,26 +1,24 @@
 """Unfold (im2col) and fold (col2im)."""
 
-import functools
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxpad import _blend, _dtypes, _fill, _primitives, _sharding, _sliding
-from jaxpad._arguments import Checker, Integers, Modes, Widths
-from jaxpad._index_map import IndexMap
-from jaxpad._routes import Implementation, Preference
-from jaxpad._sliding import Sliding
+from jaxpad._backends import routes
+from jaxpad._backends.routes import Implementation, Route
+from jaxpad._core import dtypes
+from jaxpad._core.dtypes import DType
+from jaxpad._core.errors import BadTypeError, BadValueError, public
+from jaxpad._core.index_map import IndexMap
+from jaxpad._core.rules import Shape
+from jaxpad._ops import arguments, checks, fills, windows
+from jaxpad._ops.arguments import Integers, Modes, Nested, Widths
+from jaxpad._primitives import sharding
+from jaxpad._primitives.gather import GatherTranspose
 
-_UNFOLD = Checker("unfold")
-_FOLD = Checker("fold")
 
-# Not inlined, so that an eager gradient is one program, with no transfer from the host.
-_blend_call = jax.jit(_blend.blend, static_argnums=(2, 3), static_argnames=("mean", "dtype"))
-
-
+@public
 def unfold(
     x: ArrayLike,
     window_shape: Integers,
@@ -30,7 +28,7 @@ def unfold(
     padding: Widths | str = "VALID",
     dilation: Integers = 1,
     mode: Modes = "constant",
-    constant_values: _fill.Fills = 0,
+    constant_values: fills.Fills = 0,
     window_axis: int = -1,
     implementation: Implementation = None,
 ) -> Array:
@@ -58,14 +56,31 @@ def unfold(
         [[0 1 2]
          [2 3 4]]
     """
-    check = _UNFOLD
-    x = check.array("x", x)
-    sliding = _sliding.freeze(check, axes, strides, padding, dilation, mode, window_axis)
-    window_shape = check.integers("window_shape", window_shape)
-    fills = _fill.normalise(check, constant_values, x.dtype, sliding.modes)
-    return _unfold(x, fills, window_shape, sliding, check.preference(implementation, x))
+    x = arguments.array("x", x)
+    sliding = windows.sliding(axes, strides, padding, dilation, mode, window_axis)
+    window = arguments.integers("window_shape", window_shape)
+    values = fills.normalise(constant_values, x.dtype, sliding.modes)
+    return _unfold(x, values, window, sliding, routes.requested(implementation, x))
 
 
+@jax.jit(static_argnums=(2, 3, 4), inline=True)
+def _unfold(
+    x: Array,
+    values: Nested[fills.Fill],
+    window: Nested[int],
+    sliding: windows.Sliding,
+    route: Route,
+) -> Array:
+    axes = checks.axes(sliding.axes, x.ndim)
+    taps_at = checks.axis("window_axis", sliding.window_axis, x.ndim + 1)
+    sizes = [checks.size(x.shape, axis) for axis in axes]
+    window_shape = checks.at_least("window_shape", window, axes, 1)
+    rules = windows.rules(axes, sizes, window_shape, sliding)
+    index_map = checks.index_map(x, x.ndim, rules, axes, taps_at)
+    return fills.gather(x, values, axes, index_map, route)
+
+
+@public
 def fold(
     patches: ArrayLike,
     shape: Integers,
@@ -104,73 +119,65 @@ def fold(
         >>> print(jaxpad.fold(patches, 5, axes=0, strides=2, reduce="mean"))
         [0. 1. 2. 3. 4.]
     """
-    check = _FOLD
-    patches = check.array("patches", patches)
+    patches = arguments.array("patches", patches)
     if weights is not None:
-        weights = check.array(
+        weights = arguments.array(
             "weights", jnp.asarray(weights) if isinstance(weights, (list, tuple)) else weights
         )
-    sliding = _sliding.freeze(check, axes, strides, padding, dilation, mode, window_axis)
-    mean = check.choice("reduce", reduce, ("sum", "mean")) == "mean"
-    wish = check.preference(implementation, patches)
-    return _fold(patches, weights, check.integers("shape", shape), sliding, mean, wish)
+    sliding = windows.sliding(axes, strides, padding, dilation, mode, window_axis)
+    mean = arguments.choice("reduce", reduce, ("sum", "mean")) == "mean"
+    route = routes.requested(implementation, patches)
+    return _fold(patches, weights, arguments.integers("shape", shape), sliding, mean, route)
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3, 4), inline=True)
-def _unfold(x: Array, fills: Any, window_shape: Any, sliding: Sliding, wish: Preference) -> Array:
-    check = _UNFOLD
-    axes = check.axes(sliding.axes, x.ndim)
-    taps_at = check.axis("window_axis", sliding.window_axis, x.ndim + 1)
-    sizes = [check.size(x.shape, axis) for axis in axes]
-    window_shape = check.at_least("window_shape", window_shape, axes, 1)
-    rules = _sliding.rules(check, axes, sizes, window_shape, sliding)
-    index_map = check.index_map(x, x.ndim, rules, axes, taps_at)
-    return _fill.gather(check, x, fills, axes, index_map, wish)
-
-
-@functools.partial(jax.jit, static_argnums=(2, 3, 4, 5), inline=True)
+@jax.jit(static_argnums=(2, 3, 4, 5), inline=True)
 def _fold(
     patches: Array,
     weights: Array | None,
-    shape: Any,
-    sliding: Sliding,
+    shape: Nested[int],
+    sliding: windows.Sliding,
     mean: bool,
-    wish: Preference,
+    route: Route,
 ) -> Array:
-    check = _FOLD
     count = len(sliding.axes) if isinstance(sliding.axes, tuple) else 1
     ndim = patches.ndim - count
     if ndim < count:
-        raise check.error(
+        raise BadValueError(
             f"patches must have a position axis and a window axis for each of axes={sliding.axes}, "
             f"got shape {patches.shape}"
         )
-    axes = check.axes(sliding.axes, ndim)
-    taps_at = check.axis("window_axis", sliding.window_axis, ndim + 1)
-    window_shape = tuple(check.size(patches.shape, taps_at + i) for i in range(count))
-    check.at_least("the window's size in patches", window_shape, axes, 1)
-    sizes = check.at_least("shape", shape, axes, 0)
-    rules = _sliding.rules(check, axes, sizes, window_shape, sliding)
-    index_map = check.index_map(patches, ndim, rules, axes, taps_at, transposed=True)
+    axes = checks.axes(sliding.axes, ndim)
+    taps_at = checks.axis("window_axis", sliding.window_axis, ndim + 1)
+    window_shape = tuple(checks.size(patches.shape, taps_at + i) for i in range(count))
+    checks.at_least("the window's size in patches", window_shape, axes, 1)
+    sizes = checks.at_least("shape", shape, axes, 0)
+    rules = windows.rules(axes, sizes, window_shape, sliding)
+    index_map = checks.index_map(patches, ndim, rules, axes, taps_at, transposed=True)
     for axis, rule in rules.items():
-        found = check.size(patches.shape, index_map.position_axis(axis))
+        found = checks.size(patches.shape, index_map.position_axis(axis))
         if found != rule.positions:
-            raise check.error(
+            raise BadValueError(
                 f"axis {axis} of size {rule.size} has {rule.positions} windows of {rule.taps}, but "
                 f"patches of shape {patches.shape} hold {found}. Pass the strides, padding, "
                 "dilation and window_axis that unfold took."
             )
     if weights is None and not mean:
-        return _primitives.gather_transpose(patches, index_map, wish)
+        return GatherTranspose(index_map, route=route)(patches)
     if mean:
         _check_covered(index_map)
-    dtype, weights = _promote(patches, weights, window_shape)
+    dtype, weights = _promote(patches, weights, window_shape, mean)
     weights = lax.broadcast_in_dim(
         weights,
         (1,) * taps_at + weights.shape + (1,) * (ndim - taps_at),
         range(taps_at, taps_at + count),
     )
-    return _blend_call(patches, weights, index_map, wish, mean=mean, dtype=dtype)
+    return _weighted(GatherTranspose(index_map, dtype, mean, route=route), patches, weights)
+
+
+# Not inlined, so that an eager gradient is one program, with no transfer from the host.
+@jax.jit(static_argnums=0)
+def _weighted(fold: GatherTranspose, patches: Array, weights: Array) -> Array:
+    return fold(patches, weights)
 
 
 def _check_covered(index_map: IndexMap) -> None:
@@ -183,28 +190,31 @@ def _check_covered(index_map: IndexMap) -> None:
             cause = "negative padding crops it away"
         else:
             cause = f"stride {rule.stride} and dilation {rule.dilation} leave gaps"
-        raise _FOLD.error(
+        raise BadValueError(
             f'reduce="mean" needs every element in some window, but element {index} of axis '
             f"{axis} (size {rule.size}) lies in none: {cause}"
         )
 
 
 def _promote(
-    patches: Array, weights: Array | None, window_shape: tuple[int, ...]
-) -> tuple[Any, Array]:
+    patches: Array, weights: Array | None, window_shape: Shape, mean: bool
+) -> tuple[DType, Array]:
     """The result's dtype, and the weights at the precision in which the sum is taken."""
-    if any(array is not None and _dtypes.is_key(array.dtype) for array in (patches, weights)):
-        raise _FOLD.error("PRNG keys cannot be multiplied or averaged", TypeError)
+    if any(array is not None and dtypes.is_key(array.dtype) for array in (patches, weights)):
+        raise BadTypeError("PRNG keys cannot be multiplied or averaged")
     if weights is None:
-        dtype, weights = _dtypes.inexact(patches.dtype), jnp.ones((1,) * len(window_shape), bool)
+        dtype, weights = dtypes.inexact(patches.dtype), jnp.ones((1,) * len(window_shape), bool)
     elif weights.shape != window_shape:
-        raise _FOLD.error(
+        raise BadValueError(
             f"weights must have the window's shape {window_shape}, got {weights.shape}"
         )
     else:
-        dtype = _dtypes.promote(patches.dtype, weights.dtype)
-    wide = _dtypes.accumulator(dtype)
-    weights = _sharding.reshard(weights, dict.fromkeys(range(weights.ndim)))
+        # Narrow weights must not narrow integers whose values they cannot hold.
+        is_held = patches.dtype.itemsize == 1 and not mean
+        dtype = patches.dtype if is_held else dtypes.inexact(patches.dtype)
+        dtype = dtypes.promote(dtype, weights.dtype)
+    wide = dtypes.accumulator(dtype)
+    weights = sharding.reshard(weights, jax.typeof(weights).sharding.mesh, [None] * weights.ndim)
     return dtype, weights.astype(
-        wide if _dtypes.is_complex(weights.dtype) else jnp.finfo(wide).dtype
+        wide if dtypes.is_complex(weights.dtype) else jnp.finfo(wide).dtype
     )

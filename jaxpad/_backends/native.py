@@ -1,7 +1,6 @@
 """Loads the extension modules, and registers their handlers with XLA's FFI."""
 
 import dataclasses
-import enum
 import functools
 import importlib
 import importlib.util
@@ -12,27 +11,9 @@ from types import ModuleType
 import jax
 import jaxlib
 
-# As `kMaxSpatialAxes` in cpp/core/plan.h.
-MAX_SPATIAL_AXES = 16
-
 # Change the suffix with the meaning of the operands or attributes, so that a program in JAX's
 # persistent cache cannot reach a handler that would misread it.
 _TARGET_SUFFIX = "v1"
-
-
-class Operation(enum.IntEnum):
-    """Numbered as `Operation` in cpp/core/plan.h."""
-
-    GATHER = 0
-    PLACE = 1
-    SUM = 2
-    WEIGHTED_SUM = 3
-    WEIGHTED_MEAN = 4
-    WEIGHTED_GATHER = 5
-
-    @property
-    def gathers(self) -> bool:
-        return self in (Operation.GATHER, Operation.WEIGHTED_GATHER)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,23 +38,21 @@ class Backend:
             return f"jaxpad was built without its {self.name} kernels"
         return self.jaxlib_mismatch or self.module.unavailable_reason()
 
-    def target(self, operation: Operation) -> str:
-        # One name per operation, so that a profile or a lowered program says what runs.
-        return f"jaxpad_{self.name}_{operation.name.lower()}_{_TARGET_SUFFIX}"
+    def target(self, handler: str) -> str:
+        return f"jaxpad_{self.name}_{handler}_{_TARGET_SUFFIX}"
 
 
 def load(name: str, platform: str) -> Backend:
-    """Imports `jaxpad._<name>` and registers its handler for an XLA platform."""
+    """Imports `jaxpad._<name>` and registers its handlers for an XLA platform."""
     path = f"jaxpad._{name}"
     backend = Backend(
         name, importlib.import_module(path) if importlib.util.find_spec(path) else None
     )
     # Registering a handler that is too new would stop JAX's backend from starting.
     if backend.module and not backend.jaxlib_mismatch:
-        for operation in Operation:
-            handler = backend.module.handlers[operation.name.lower()]
-            jax.ffi.register_ffi_target(backend.target(operation), handler, platform)
-            jax.ffi.register_ffi_target_as_batch_partitionable(backend.target(operation))
+        for handler, capsule in backend.module.handlers.items():
+            jax.ffi.register_ffi_target(backend.target(handler), capsule, platform)
+            jax.ffi.register_ffi_target_as_batch_partitionable(backend.target(handler))
     return backend
 
 
@@ -81,20 +60,21 @@ def _release(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", version)[:3]]
 
 
-def _limit_instruction_set(cpu: ModuleType) -> None:
+def _prepare(cpu: ModuleType | None) -> ModuleType:
+    if not cpu:
+        raise ImportError(
+            "jaxpad's compiled kernels are missing. If Python was started in jaxpad's source "
+            "folder, that folder hides the installed package: start it elsewhere, or "
+            "`pip install -e .`"
+        )
     names = ("baseline", "avx2", "avx512")
     given = os.environ.get("JAXPAD_MAX_CPU_ISA", "")
     limit = given.strip().lower() or names[-1]
     if limit not in names:
         raise ValueError(f"JAXPAD_MAX_CPU_ISA must be one of {', '.join(names)}, got {given!r}")
     cpu.use_instruction_set(cpu.supported_instruction_sets()[: names.index(limit) + 1][-1])
+    return cpu
 
 
 BACKENDS = {"cpu": load("cpu", "cpu"), "cuda": load("cuda", "CUDA")}
-
-if not BACKENDS["cpu"].module:
-    raise ImportError(
-        "jaxpad's compiled kernels are missing. If Python was started in jaxpad's source folder, "
-        "that folder hides the installed package: start it elsewhere, or `pip install -e .`"
-    )
-_limit_instruction_set(BACKENDS["cpu"].module)
+CPU = _prepare(BACKENDS["cpu"].module)

@@ -1,10 +1,13 @@
 """The arguments that `unfold` and `fold` share, and the window rule that they give each axis."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from jaxpad._arguments import Checker, Pair
-from jaxpad._index_map import Window
+from jaxpad._core.boundary import Mode
+from jaxpad._core.errors import BadValueError
+from jaxpad._core.rules import Window
+from jaxpad._ops import arguments, checks
+from jaxpad._ops.arguments import Integers, Modes, Nested, Widths
 
 _NAMED_PADDINGS = ("VALID", "SAME", "SAME_LOWER", "COVER")
 _FLAX_MEND = (
@@ -16,37 +19,35 @@ _FLAX_MEND = (
 class Sliding(NamedTuple):
     """The arguments in hashable form, not yet checked against a shape."""
 
-    axes: Any
-    strides: Any
-    padding: Any
-    dilation: Any
-    modes: Any
-    window_axis: Any
+    axes: Nested[int]
+    strides: Nested[int]
+    padding: Nested[int] | str
+    dilation: Nested[int]
+    modes: Nested[Mode]
+    window_axis: Nested[int]
 
 
-def freeze(
-    check: Checker,
-    axes: Any,
-    strides: Any,
-    padding: Any,
-    dilation: Any,
-    mode: Any,
-    window_axis: Any,
+def sliding(
+    axes: Integers,
+    strides: Integers,
+    padding: Widths | str,
+    dilation: Integers,
+    mode: Modes,
+    window_axis: int,
 ) -> Sliding:
     return Sliding(
-        check.integers("axes", axes),
-        check.integers("strides", strides),
-        check.choice("padding", padding, _NAMED_PADDINGS, _FLAX_MEND)
+        arguments.integers("axes", axes),
+        arguments.integers("strides", strides),
+        arguments.choice("padding", padding, _NAMED_PADDINGS, _FLAX_MEND)
         if isinstance(padding, str)
-        else check.integers("padding", padding),
-        check.integers("dilation", dilation),
-        check.modes(mode),
-        check.integers("window_axis", window_axis),
+        else arguments.integers("padding", padding),
+        arguments.integers("dilation", dilation),
+        arguments.modes(mode),
+        arguments.integers("window_axis", window_axis),
     )
 
 
 def rules(
-    check: Checker,
     axes: Sequence[int],
     sizes: Sequence[int],
     window_shape: Sequence[int],
@@ -57,16 +58,16 @@ def rules(
         axes,
         sizes,
         window_shape,
-        check.at_least("strides", sliding.strides, axes, 1),
-        check.at_least("dilation", sliding.dilation, axes, 1),
-        _padding_per_axis(check, sliding.padding, axes),
-        check.per_axis("mode", sliding.modes, axes),
+        checks.at_least("strides", sliding.strides, axes, 1),
+        checks.at_least("dilation", sliding.dilation, axes, 1),
+        _padding_per_axis(sliding.padding, axes),
+        checks.per_axis("mode", sliding.modes, axes),
         strict=True,
     ):
         extent = (taps - 1) * dilation + 1
         lo, hi = _widths(padding, size, extent, stride)
         if extent > lo + size + hi:
-            raise check.error(
+            raise BadValueError(
                 f"a window of {taps} with dilation {dilation} spans {extent} elements, but axis "
                 f"{axis} has {lo + size + hi}: size {size} with padding ({lo}, {hi}). Check that "
                 "axes fits the layout, or pad more."
@@ -76,21 +77,23 @@ def rules(
     return windows
 
 
-def _padding_per_axis(check: Checker, padding: Any, axes: Sequence[int]) -> Sequence[str | Pair]:
+def _padding_per_axis(
+    padding: Nested[int] | str, axes: Sequence[int]
+) -> Sequence[str | tuple[int, int]]:
     if isinstance(padding, str):
         return [padding] * len(axes)
     if isinstance(padding, tuple) and len(axes) > 1:
         if len(padding) not in (1, len(axes)):
-            raise check.error(
+            raise BadValueError(
                 "padding must be one value, or a width or a (lo, hi) pair for each of the axes "
                 f"{tuple(axes)}, got {padding}"
             )
         # As in Flax, bare numbers are one width per axis.
         padding = tuple(item if isinstance(item, tuple) else (item, item) for item in padding)
-    return check.pairs("padding", padding, axes)
+    return checks.pairs("padding", padding, axes)
 
 
-def _widths(padding: str | Pair, size: int, extent: int, stride: int) -> Pair:
+def _widths(padding: str | tuple[int, int], size: int, extent: int, stride: int) -> tuple[int, int]:
     if not isinstance(padding, str):
         return padding
     if padding == "VALID":

@@ -2,7 +2,8 @@
 
 import math
 
-from jaxpad._index_map import IndexMap, Nearest, Shape, Window, static_size
+from jaxpad._core.index_map import IndexMap, static_size
+from jaxpad._core.rules import FloatNearest, Nearest, Rule, Shape, Window
 
 # Windows that stride over more padding than this, and over far more than the data, would take time
 # out of all proportion to it.
@@ -26,7 +27,9 @@ def is_out_of_reach(index_map: IndexMap, image_shape: Shape) -> bool:
     return is_sparse or static_size(between) >= _MAX_NUMBER
 
 
-def _largest_product(rule: Window | Nearest) -> int:
+def _largest_product(rule: Rule) -> int:
+    if isinstance(rule, FloatNearest):
+        return math.ceil(rule.positions * rule.step)
     if isinstance(rule, Nearest):
         return max(rule.positions * rule.numerator, (rule.size + 2) * rule.denominator)
     tap_step = rule.stride // math.gcd(rule.stride, rule.dilation)

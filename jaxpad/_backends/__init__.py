@@ -1,0 +1,1 @@
+"""How a primitive runs: the choice of route, the kernel calls, and the plain `lax` forms."""

@@ -1,0 +1,1 @@
+"""Index maps and dtypes: the plain data that every other layer works with."""

@@ -1,0 +1,1 @@
+"""The JAX primitives, with their derivatives, batching and sharding."""
