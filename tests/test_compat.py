@@ -195,8 +195,8 @@ COLUMNS = np.zeros((1, 4, 9), np.float32)
         (lambda: torch.fold(COLUMNS, -4, 2), ValueError, "must not be negative"),
         (lambda: paddle.fold(COLUMNS, 4, 2, 0), ValueError, "strides must be at least 1"),
         (lambda: torch.pixel_shuffle(IMAGE[0, 0], 2), ValueError, "3 or more axes"),
-        (lambda: torch.interpolate(IMAGE, 8, mode="bilinear"), ValueError, "jax.image.resize"),
-        (lambda: paddle.interpolate(IMAGE, 8, mode="AREA"), ValueError, "reduce_window"),
+        (lambda: torch.interpolate(IMAGE, 8, mode="bilinear"), ValueError, "must be one of"),
+        (lambda: paddle.interpolate(IMAGE, 8, mode="AREA"), ValueError, "must be one of"),
         (lambda: paddle.interpolate(IMAGE, 8, mode="nearest-exact"), ValueError, "must be one of"),
         (lambda: torch.interpolate(IMAGE, 8, align_corners=False), ValueError, "align_corners"),
         (lambda: paddle.interpolate(IMAGE, 8, antialias=True), ValueError, "antialias"),
@@ -214,3 +214,15 @@ COLUMNS = np.zeros((1, 4, 9), np.float32)
 def test_errors_name_the_port_and_the_fault(call, kind, message):
     with pytest.raises(kind, match=rf"jaxpad\.compat\.(torch|paddle)\.\w+: .*{message}"):
         call()
+
+
+@pytest.mark.parametrize(("n", "m"), [(26, 22), (224, 384), (448, 192), (720, 224), (2, 82)])
+@pytest.mark.parametrize("port", [torch, paddle])
+def test_interpolate_takes_the_originals_float32_indices(port, n, m, route):
+    sources = (np.arange(m, dtype=np.float32) * (np.float32(n) / np.float32(m))).astype(int)
+    assert (sources != np.arange(m) * n // m).any()
+    g = np.arange(m, dtype=np.float32)
+    with jaxpad.default_implementation(route):
+        y, pull_back = jax.vjp(lambda x: port.interpolate(x, m)[0, 0], ramp(1, 1, n).astype("f4"))
+    assert_array_equal(y, sources)
+    assert_array_equal(pull_back(g)[0][0, 0], np.bincount(sources, g, n))

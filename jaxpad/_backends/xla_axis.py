@@ -170,7 +170,7 @@ def pick(x: Array, axis: int, tap_axis: int | None, rule: Rule) -> Array:
     """Any rule, by indexing. A cell that takes the fill reads the nearest end."""
     if isinstance(rule, FloatNearest):
         with _index_dtype(rule.size) as dtype:
-            return _take(x, axis, jnp.asarray(rule.indices(), dtype))
+            return _take(x, axis, jnp.asarray(rule.read(np.arange(rule.positions)), dtype))
     if isinstance(rule, Nearest):
         with _index_dtype(_largest_product(rule)) as dtype:
             indices = lax.iota(dtype, rule.positions) * rule.numerator + rule.offset
@@ -205,7 +205,7 @@ def add_nearest(x: Array, axis: int, rule: Nearest | FloatNearest) -> Array:
             starts = rule.offset - lax.iota(dtype, rule.size + 1) * rule.denominator
             starts = (-(starts // rule.numerator)).clip(0, rule.positions)
         else:
-            table = np.searchsorted(rule.indices(), np.arange(rule.size + 1))
+            table = np.searchsorted(rule.read(np.arange(rule.positions)), np.arange(rule.size + 1))
             most_readers = int(np.diff(table[:-1]).max(initial=1))
             end = table[-1] = min(int(table[-2]) + most_readers, rule.positions)
             starts = jnp.asarray(table, dtype)

@@ -149,9 +149,17 @@ class FloatNearest:
     is_identity: ClassVar[bool] = False
     is_one_to_one: ClassVar[bool] = False
 
-    def indices(self) -> np.ndarray:
-        places = np.arange(self.positions).astype(np.float32) + np.float32(self.centred / 2)
+    def read(self, positions: np.ndarray) -> np.ndarray:
+        places = positions.astype(np.float32) + np.float32(self.centred / 2)
         return np.minimum((places * np.float32(self.step)).astype(np.int64), self.size - 1)
+
+    def agrees_with(self, exact: Nearest) -> bool:
+        # Past this, float32 cannot tell positions apart, and the comparison would take long.
+        if self.positions > 2**24:
+            return False
+        positions = np.arange(self.positions)
+        indices = (positions * exact.numerator + exact.offset) // exact.denominator
+        return np.array_equal(self.read(positions), np.minimum(indices, self.size - 1))
 
     def simplified(self) -> "FloatNearest":
         return self

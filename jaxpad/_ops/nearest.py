@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 import jax
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxpad._backends import routes
 from jaxpad._backends.routes import Implementation, Route
 from jaxpad._core.errors import public
-from jaxpad._core.rules import Nearest
+from jaxpad._core.rules import FloatNearest, Nearest, Rule, Shape
 from jaxpad._ops import arguments, checks
 from jaxpad._ops.arguments import Integers, Nested
 from jaxpad._primitives.gather import Gather, GatherTranspose
@@ -111,7 +112,7 @@ def resize_nearest(
         arguments.integers("shape", shape),
         arguments.integers("axes", axes),
         arguments.choice("rule", rule, ("center", "floor")) == "center",
-        None if scale is None else fractions(arguments.scales("scale", scale)),
+        None if scale is None else _fractions(arguments.scales("scale", scale)),
         routes.requested(implementation, x),
     )
 
@@ -129,13 +130,34 @@ def _resize(
     sizes = checks.at_least("shape", shape, spatial, 0)
     scales: tuple[Fraction | None, ...] = checks.per_axis("scale", scale, spatial)
     rules = {
-        axis: exact_rule(checks.size(x.shape, axis), positions, centred, ratio)
+        axis: _exact_rule(checks.size(x.shape, axis), positions, centred, ratio)
         for axis, positions, ratio in zip(spatial, sizes, scales, strict=True)
     }
     return Gather(checks.index_map(x, x.ndim, rules), route=route)(x)
 
 
-def exact_rule(size: int, positions: int, centred: bool, scale: Fraction | None) -> Nearest:
+@jax.jit(static_argnums=(1, 2, 3, 4, 5), inline=True)
+def resize_in_float32(
+    x: Array,
+    shape: Shape,
+    axes: Shape,
+    centred: bool,
+    scales: tuple[float, ...] | None,
+    route: Route,
+) -> Array:
+    """`resize_nearest` with the indices of PyTorch and Paddle, for the ports."""
+    rules: dict[int, Rule] = {}
+    for number, (axis, positions) in enumerate(zip(axes, shape, strict=True)):
+        size, scale = checks.size(x.shape, axis), scales[number] if scales else None
+        exact = _exact_rule(size, positions, centred, _simplest_fraction(scale) if scale else None)
+        step = np.float32(1 / scale) if scale else np.float32(size) / np.float32(positions)
+        rounded = FloatNearest(size, positions, float(step), centred)
+        # For most sizes the two agree, and the exact rule's period makes it faster.
+        rules[axis] = exact if rounded.agrees_with(exact) else rounded
+    return Gather(checks.index_map(x, x.ndim, rules), route=route)(x)
+
+
+def _exact_rule(size: int, positions: int, centred: bool, scale: Fraction | None) -> Nearest:
     step = 1 / scale if scale else Fraction(size or 1, positions or 1)
     step = min(step, Fraction(2 * size or 1))  # a longer one overshoots just the same
     return Nearest(
@@ -143,8 +165,8 @@ def exact_rule(size: int, positions: int, centred: bool, scale: Fraction | None)
     )
 
 
-def fractions(scale: Nested[float | Fraction]) -> Nested[Fraction]:
-    return tuple(map(fractions, scale)) if isinstance(scale, tuple) else _simplest_fraction(scale)
+def _fractions(scale: Nested[float | Fraction]) -> Nested[Fraction]:
+    return tuple(map(_fractions, scale)) if isinstance(scale, tuple) else _simplest_fraction(scale)
 
 
 @functools.lru_cache(maxsize=256, typed=True)

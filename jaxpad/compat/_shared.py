@@ -9,22 +9,16 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 import jaxpad
+from jaxpad._backends import routes
 from jaxpad._core.errors import BadTypeError, BadValueError
-from jaxpad._ops import arguments
+from jaxpad._core.rules import Shape
+from jaxpad._ops import arguments, nearest
 
 Size = int | Sequence[int]
 Scale = float | Sequence[float]
 Pair = tuple[int, int]
 
 _PAD_MODES = ("constant", "reflect", "replicate", "circular")
-_ALTERNATIVES = {
-    "linear": 'jax.image.resize(method="linear")',
-    "bilinear": 'jax.image.resize(method="linear")',
-    "trilinear": 'jax.image.resize(method="linear")',
-    "bicubic": 'jax.image.resize(method="cubic")',
-    "lanczos": 'jax.image.resize(method="lanczos3")',
-    "area": "jax.lax.reduce_window",
-}
 
 
 def rank(x: Array, least: int, most: float = math.inf) -> int:
@@ -102,8 +96,6 @@ def _sliding(strides: Pair, padding: Any, dilation: Pair) -> dict[str, Any]:
 
 def nearest_rule(mode: str, rules: dict[str, str], smooths: bool) -> str:
     """`smooths` says that an option was set which only the other modes take."""
-    if mode in _ALTERNATIVES:
-        raise BadValueError(f"mode {mode!r} computes new values; use {_ALTERNATIVES[mode]}")
     if mode not in rules:
         raise BadValueError(f"mode must be one of {tuple(rules)}, got {mode!r}")
     if smooths:
@@ -141,8 +133,8 @@ def target(
     return shape, None if recompute else scales
 
 
-def resize(x: Array, shape: Size, axes: Size, rule: str, scales: tuple[float, ...] | None) -> Array:
-    if scales and not any([scale % 1 for scale in scales]):
-        # The same result under either rule, from a call that has less to work out.
-        return jaxpad.upsample_nearest(x, tuple(map(int, scales)), axes=axes)
-    return jaxpad.resize_nearest(x, shape, axes=axes, rule=rule, scale=scales)
+def resize(
+    x: Array, shape: Shape, axes: Shape, rule: str, scales: tuple[float, ...] | None
+) -> Array:
+    route = routes.requested(None, x)
+    return nearest.resize_in_float32(x, shape, axes, rule == "center", scales, route)

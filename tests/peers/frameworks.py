@@ -1,8 +1,13 @@
 """Runs one call through a real framework and through its port, and compares the two."""
 
+import atexit
+import functools
 import inspect
-import warnings
-from fractions import Fraction
+import itertools
+import os
+import pickle
+import subprocess
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -10,11 +15,6 @@ import torch
 
 from jaxpad.compat import paddle as paddle_port
 from jaxpad.compat import torch as torch_port
-
-with warnings.catch_warnings(action="ignore"):  # Paddle warns of tools that it does not find
-    import paddle
-
-paddle.set_device("cpu")
 
 PAD_MODES = ("constant", "reflect", "replicate", "circular")
 SCALES = (0.5, 0.75, 1 / 3, 1.0, 1.25, 1.5, 1.7, 2, 2.0, 2.3, 3)
@@ -25,16 +25,46 @@ def whole_numbers(shape):
     return np.random.default_rng(0).integers(-999, 1000, shape).astype(np.float32)
 
 
+@functools.cache
+def _paddle_process():
+    python = os.environ["PADDLE_PYTHON"]  # `make test-peers` sets it
+    command = [python, "-W", "ignore", Path(__file__).with_name("paddle_process.py")]
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    atexit.register(process.communicate)
+    return process
+
+
+def in_paddle(function, *arguments):
+    """Calls one of the functions of paddle_process.py."""
+    process = _paddle_process()
+    pickle.dump((function, arguments), process.stdin)
+    process.stdin.flush()
+    result, error = pickle.load(process.stdout)
+    if error:
+        raise ValueError(error)
+    return result
+
+
+def _run_in_torch(name, x, args, kwargs, cotangent):
+    leaf = torch.tensor(x, requires_grad=True)
+    y = getattr(torch.nn.functional, name)(leaf, *args, **kwargs)
+    if cotangent is None:
+        return y.detach().numpy()
+    y.backward(torch.tensor(cotangent))
+    return leaf.grad.numpy()
+
+
 class Framework:
-    def __init__(self, functional, port, tensor):
-        self.functional, self.port, self._tensor = functional, port, tensor
+    def __init__(self, port, run):
+        self.port, self._run = port, run
+
+    def forward(self, name, x, /, *args, **kwargs):
+        return self._run(name, x, args, kwargs, None)
 
     def real(self, name, x, /, *args, **kwargs):
         """The result, and the gradient for a fixed cotangent."""
-        leaf = self._tensor(x, True)
-        y = getattr(self.functional, name)(leaf, *args, **kwargs)
-        y.backward(self._tensor(whole_numbers(tuple(y.shape)), False))
-        return y.detach().numpy(), leaf.grad.numpy()
+        y = self.forward(name, x, *args, **kwargs)
+        return y, self._run(name, x, args, kwargs, whole_numbers(y.shape))
 
     def ported(self, name, x, /, *args, **kwargs):
         @jax.jit
@@ -51,12 +81,8 @@ class Framework:
             np.testing.assert_array_equal(ours, theirs, call, strict=True)
 
 
-TORCH = Framework(
-    torch.nn.functional, torch_port, lambda x, leaf: torch.tensor(x, requires_grad=leaf)
-)
-PADDLE = Framework(
-    paddle.nn.functional, paddle_port, lambda x, leaf: paddle.to_tensor(x, stop_gradient=not leaf)
-)
+TORCH = Framework(torch_port, _run_in_torch)
+PADDLE = Framework(paddle_port, functools.partial(in_paddle, "run"))
 
 
 def parameters(function):
@@ -72,27 +98,18 @@ def int_or_pair(rng, low, high):
 
 
 def random_resize(rng, sizes):
-    """Arguments of `interpolate` on which the frameworks' float32 indices are sure to be exact.
-
-    They go wrong only where `i * n / m`, or `(i + 1/2) * n / m`, is a whole number that float32
-    misses. So the step is either exact in binary, or never lands on a whole number.
-    """
-    while True:
-        scales, shape = [rng.choice(SCALES) for _ in sizes], draw(rng, 1, 20, len(sizes))
-        options = {"size": shape}
-        if rng.random() < 0.7:
-            recompute = rng.choice((None, False, True))
-            options = {"scale_factor": scales, "recompute_scale_factor": recompute}
-            if rng.random() < 0.4:
-                options["scale_factor"], scales = scales[0], scales[:1] * len(sizes)
-            shape = [int(n * scale) for n, scale in zip(sizes, scales, strict=True)]
-        if "size" in options or options["recompute_scale_factor"]:
-            scales = [Fraction(m, n) for n, m in zip(sizes, shape, strict=True)]
-        steps = [1 / Fraction(scale).limit_denominator(100) for scale in scales]
-        if all(map(_is_safe, steps, shape)):
-            return options
+    if rng.random() < 0.3:
+        return {"size": draw(rng, 1, 20, len(sizes))}
+    scales = [rng.choice(SCALES) for _ in sizes]
+    recompute = rng.choice((None, False, True))
+    scale = scales[0] if rng.random() < 0.4 else scales
+    return {"scale_factor": scale, "recompute_scale_factor": recompute}
 
 
-def _is_safe(step, count):
-    is_binary = step.denominator.bit_count() == 1
-    return is_binary or all((step * half / 2).denominator > 1 for half in range(1, 2 * count))
+def assert_same_nearest_indices(framework, **options):
+    """On common sizes, some of whose indices float32 rounds to a neighbour."""
+    sizes = (14, 26, 82, 192, 224, 384, 448, 720)
+    for n, m in itertools.permutations(sizes, 2):
+        x = np.arange(n, dtype=np.float32).reshape(1, 1, 1, n)
+        theirs = framework.forward("interpolate", x, [1, m], **options)
+        np.testing.assert_array_equal(framework.port.interpolate(x, [1, m], **options), theirs)

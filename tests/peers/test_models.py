@@ -1,10 +1,10 @@
-"""Small Flax NNX and Equinox models that use jaxpad learn to sharpen pictures, with Optax."""
+"""Small Flax Linen and Equinox models that use jaxpad learn to sharpen pictures, with Optax."""
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import optax
-from flax import nnx
+from flax import linen
 
 import jaxpad
 from jaxpad.compat import torch as F
@@ -14,18 +14,15 @@ SHARP = jax.image.resize(jax.random.normal(jax.random.key(0), (8, 4, 4)), (8, 16
 COARSE = SHARP.reshape(8, 8, 2, 8, 2).mean(axis=(2, 4))
 
 
-class FlaxModel(nnx.Module):
+class FlaxModel(linen.Module):
     """Channels last, on a batch, with jaxpad's own functions."""
 
-    def __init__(self, rngs):
-        self.stem = nnx.Conv(1, 8, (3, 3), padding="VALID", rngs=rngs)
-        self.head = nnx.Linear(3 * 3 * 8, 4, rngs=rngs)
-
+    @linen.compact
     def __call__(self, x):
-        axes = (1, 2)
-        y = nnx.gelu(self.stem(jaxpad.pad(x, 1, "REFLECT", axes=axes)))
+        axes, stem, head = (1, 2), linen.Conv(8, (3, 3), padding="VALID"), linen.Dense(4)
+        y = linen.gelu(stem(jaxpad.pad(x, 1, "REFLECT", axes=axes)))
         y = jaxpad.unfold(y, 3, axes=axes, padding="SAME", mode="edge", window_axis=-2)
-        y = jaxpad.pixel_shuffle(self.head(jax.lax.collapse(y, 3)), 2, axes=axes, channel_axis=-1)
+        y = jaxpad.pixel_shuffle(head(jax.lax.collapse(y, 3)), 2, axes=axes, channel_axis=-1)
         return y + jaxpad.upsample_nearest(x, 2, axes=axes)
 
 
@@ -58,20 +55,23 @@ def assert_learned(losses, stem_before, stem_after):
 
 
 def test_flax_model_learns():
-    model = FlaxModel(nnx.Rngs(0))
-    optimizer = nnx.Optimizer(model, optax.adam(0.01), wrt=nnx.Param)
-    stem = model.stem.kernel[...]
+    model, optimizer, pictures = FlaxModel(), optax.adam(0.01), COARSE[..., None]
+    variables = model.init(jax.random.key(0), pictures)
+    state, stem = optimizer.init(variables), variables["params"]["Conv_0"]["kernel"]
 
-    @nnx.jit
-    def step(model, optimizer):
-        loss, gradient = nnx.value_and_grad(
-            lambda model: jnp.square(model(COARSE[..., None])[..., 0] - SHARP).mean()
-        )(model)
-        optimizer.update(model, gradient)
-        return loss
+    @jax.jit
+    def step(variables, state):
+        loss, gradient = jax.value_and_grad(
+            lambda variables: jnp.square(model.apply(variables, pictures)[..., 0] - SHARP).mean()
+        )(variables)
+        updates, state = optimizer.update(gradient, state)
+        return optax.apply_updates(variables, updates), state, loss
 
-    losses = [step(model, optimizer) for _ in range(STEPS)]
-    assert_learned(losses, stem, model.stem.kernel[...])
+    losses = []
+    for _ in range(STEPS):
+        variables, state, loss = step(variables, state)
+        losses.append(loss)
+    assert_learned(losses, stem, variables["params"]["Conv_0"]["kernel"])
 
 
 def test_equinox_model_learns():

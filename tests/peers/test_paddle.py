@@ -1,16 +1,15 @@
 """`jaxpad.compat.paddle` against Paddle: values and gradients, on seeded random arguments."""
 
 import random
-import typing
 
-import numpy as np
 import pytest
 from frameworks import (
     PAD_MODES,
     PADDLE,
+    assert_same_nearest_indices,
     draw,
+    in_paddle,
     int_or_pair,
-    paddle,
     parameters,
     random_resize,
     whole_numbers,
@@ -29,9 +28,7 @@ def random_layout(rng, sizes):
 
 @pytest.mark.parametrize("name", PADDLE.port.__all__)
 def test_signature(name):
-    real = getattr(PADDLE.functional, name)
-    spellings = [parameters(function) for function in (real, *typing.get_overloads(real))]
-    assert parameters(getattr(PADDLE.port, name)) in spellings
+    assert parameters(getattr(PADDLE.port, name)) in in_paddle("signatures", name)
 
 
 @seeds
@@ -62,7 +59,7 @@ def test_unfold_and_fold(seed):
     PADDLE.assert_agrees("unfold", shape, window, strides, draw(rng, 0, 3, 4), dilations)
     arguments = (window, strides, paddings, dilations)
     PADDLE.assert_agrees("unfold", shape, *arguments)
-    columns = PADDLE.functional.unfold(paddle.zeros(shape), *arguments).shape
+    columns = PADDLE.forward("unfold", whole_numbers(shape), *arguments).shape
     PADDLE.assert_agrees("fold", tuple(columns), shape[-2:], *arguments)
 
 
@@ -97,12 +94,8 @@ def test_interpolate_takes_pytorchs_order():
     PADDLE.assert_agrees("interpolate", (1, 2, 4, 4), None, 1.7, "nearest", False, True, False)
 
 
-def test_paddle_misses_its_own_index_rule_in_float32():
-    x = np.arange(26, dtype=np.float32).reshape(1, 1, 1, -1)
-    assert_array_equal(
-        PADDLE.ported("interpolate", x, [1, 22])[0].ravel(), np.arange(22) * 26 // 22
-    )
-    assert PADDLE.real("interpolate", x, [1, 22])[0].ravel()[11] == 12  # 11 * 26 / 22 is 13
+def test_nearest_indices():
+    assert_same_nearest_indices(PADDLE)
 
 
 def test_paddle_recomputes_a_scale_from_the_wrong_axes_with_channels_last():

@@ -1,5 +1,6 @@
 """Runs both sides of each row in the tables of `docs/porting.md`."""
 
+import functools
 import re
 from pathlib import Path
 
@@ -8,16 +9,25 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
-from frameworks import PADDLE, TORCH, paddle, whole_numbers
+from frameworks import in_paddle, whole_numbers
 
 import jaxpad
 
 PAGE = Path(__file__).parents[2] / "docs" / "porting.md"
 SHAPE = (2, 4, 6, 8)
+
+
+def evaluate(convert, modules, line, names, arrays):
+    return eval(line, modules | names | {name: convert(array) for name, array in arrays.items()})
+
+
+in_jax = functools.partial(
+    evaluate, jnp.asarray, {"jax": jax, "jnp": jnp, "lax": jax.lax} | vars(jaxpad)
+)
 SECTIONS = {
-    "PyTorch": ("NCHW", torch.tensor, {"F": TORCH.functional}),
-    "Paddle": ("NCHW", paddle.to_tensor, {"F": PADDLE.functional}),
-    "Plain JAX": ("NHWC", jnp.asarray, {"jax": jax, "jnp": jnp}),
+    "PyTorch": ("NCHW", functools.partial(evaluate, torch.tensor, {"F": torch.nn.functional})),
+    "Paddle": ("NCHW", functools.partial(in_paddle, "evaluate")),
+    "Plain JAX": ("NHWC", in_jax),
 }
 
 
@@ -30,14 +40,8 @@ def rows(section):
 
 @pytest.mark.parametrize(("section", "theirs", "ours"), [r for s in SECTIONS for r in rows(s)])
 def test_row(section, theirs, ours):
-    layout, convert, modules = SECTIONS[section]
-
-    def evaluate(line, convert, modules):
-        arrays = {"x": whole_numbers(SHAPE), "columns": whole_numbers((2, 4 * 9, 6 * 8))}
-        names = {name: convert(array) for name, array in arrays.items()}
-        return eval(
-            line, {"lax": jax.lax, **dict(zip(layout, SHAPE, strict=True))} | modules | names
-        )
-
-    expected = np.array(evaluate(theirs, convert, modules).tolist())
-    np.testing.assert_array_equal(evaluate(ours, jnp.asarray, vars(jaxpad)), expected)
+    layout, in_framework = SECTIONS[section]
+    names = dict(zip(layout, SHAPE, strict=True))
+    arrays = {"x": whole_numbers(SHAPE), "columns": whole_numbers((2, 4 * 9, 6 * 8))}
+    expected = np.array(in_framework(theirs, names, arrays).tolist())
+    np.testing.assert_array_equal(in_jax(ours, names, arrays), expected)

@@ -5,7 +5,15 @@ import random
 import numpy as np
 import pytest
 import torch
-from frameworks import PAD_MODES, TORCH, draw, int_or_pair, parameters, random_resize
+from frameworks import (
+    PAD_MODES,
+    TORCH,
+    assert_same_nearest_indices,
+    draw,
+    int_or_pair,
+    parameters,
+    random_resize,
+)
 from numpy.testing import assert_array_equal
 
 seeds = pytest.mark.parametrize("seed", range(30))
@@ -13,7 +21,7 @@ seeds = pytest.mark.parametrize("seed", range(30))
 
 @pytest.mark.parametrize("name", ["pad", "unfold", "fold", "interpolate"])
 def test_signature(name):
-    assert parameters(getattr(TORCH.port, name)) == parameters(getattr(TORCH.functional, name))
+    assert parameters(getattr(TORCH.port, name)) == parameters(getattr(torch.nn.functional, name))
 
 
 @seeds
@@ -33,7 +41,7 @@ def test_unfold_and_fold(seed):
     shape = draw(rng, 1, 3, rng.randint(1, 2)) + draw(rng, 7, 12, 2)
     arguments = [int_or_pair(rng, *bounds) for bounds in ((1, 4), (1, 2), (0, 3), (1, 3))]
     TORCH.assert_agrees("unfold", shape, *arguments)
-    columns = TORCH.functional.unfold(torch.zeros(shape), *arguments).shape
+    columns = torch.nn.functional.unfold(torch.zeros(shape), *arguments).shape
     TORCH.assert_agrees("fold", columns, shape[-2:], *arguments)
 
 
@@ -58,10 +66,9 @@ def test_a_scale_gives_the_same_size_where_its_product_rounds_down():
         assert run("interpolate", x, scale_factor=0.7)[0].shape == (1, 1, 62)
 
 
-def test_pytorch_misses_its_own_index_rule_in_float32():
-    x = np.arange(26, dtype=np.float32).reshape(1, 1, -1)
-    assert_array_equal(TORCH.ported("interpolate", x, 22)[0][0, 0], np.arange(22) * 26 // 22)
-    assert TORCH.real("interpolate", x, 22)[0][0, 0, 11] == 12  # 11 * 26 / 22 is 13
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
+def test_nearest_indices(mode):
+    assert_same_nearest_indices(TORCH, mode=mode)
 
 
 def test_pytorchs_gradient_ignores_a_scale_that_keeps_the_size():
@@ -78,10 +85,10 @@ def test_pytorchs_gradient_ignores_a_scale_that_keeps_the_size():
 def test_pytorch_does_not_unshuffle_an_empty_batch():
     x = np.zeros((0, 1, 2, 2), np.float32)
     assert TORCH.port.pixel_unshuffle(x, 2).shape == (0, 4, 1, 1)
-    assert TORCH.functional.pixel_unshuffle(torch.tensor(x), 2).shape == x.shape
+    assert torch.nn.functional.pixel_unshuffle(torch.tensor(x), 2).shape == x.shape
 
 
 def test_pytorch_truncates_a_fill_that_does_not_fit():
-    assert TORCH.functional.pad(torch.zeros(1, dtype=torch.int32), (1, 0), value=1.5)[0] == 1
+    assert torch.nn.functional.pad(torch.zeros(1, dtype=torch.int32), (1, 0), value=1.5)[0] == 1
     with pytest.raises(ValueError, match=r"1\.5"):
         TORCH.port.pad(np.zeros(1, np.int32), (1, 0), value=1.5)
