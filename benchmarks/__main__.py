@@ -22,7 +22,7 @@ SUITES = {
     "extra": "mean and weighted folds, and resizes",
     "random": "seeded random single operations",
     "blocks": "whole blocks of models; backward is the whole gradient",
-    "overheads": "tiny calls, compile times, growth with the data, the ports",
+    "overheads": "tiny calls, compile times, the ports",
     "sharded": "a data-parallel step and halo_pad, on all devices (a CPU poses as two)",
 }
 GROUPS = ("jaxpad", "plain", "pytorch")

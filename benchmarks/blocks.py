@@ -13,10 +13,11 @@ from jax.nn import relu, silu
 from benchmarks.arrays import random_array, relative_error, rounding_tolerance, widened
 from benchmarks.cases import BF16, F32, even_pad, even_windows
 from benchmarks.contest import Row, Settings, hold_contest, jax_forms, reference_form
-from benchmarks.operations import Case, Form, Operation, Sizes, Unshuffle, Upsample
+from benchmarks.operations import Case, Fold, Form, Operation, Sizes, Unshuffle, Upsample
 from benchmarks.timing import Contender
 
 HEAT_STEPS = 20
+GPU_SCALE = 16
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,18 @@ class Block:
     def name(self) -> str:
         return f"{self.title}: {self.case.name}"
 
+    @property
+    def shapes(self) -> tuple[Sizes, ...]:
+        return self.case.input_shape, *self.parameter_shapes
+
+    def program(self, form: Form, direction: str) -> Callable[[list[jax.Array]], list[jax.Array]]:
+        def forward(operands: list[jax.Array]) -> list[jax.Array]:
+            return [self.body(self.case, form, *operands)]
+
+        # The whole gradient of a loss, with as much of the forward pass as it needs.
+        gradient = jax.grad(lambda operands: jnp.square(widened(forward(operands)[0])).sum())
+        return forward if direction == "forward" else gradient
+
 
 def _convolve(case: Case, x: jax.Array, kernel: jax.Array, padding: str) -> jax.Array:
     numbers = (case.layout, f"{case.spatial_letters}IO", case.layout)
@@ -38,19 +51,22 @@ def _convolve(case: Case, x: jax.Array, kernel: jax.Array, padding: str) -> jax.
     return lax.conv_general_dilated(x, kernel, (1,) * case.rank, padding, None, None, numbers)
 
 
-def _residual(case: Case, pad: Form, x: jax.Array, *kernels: jax.Array) -> jax.Array:
-    y = x
+def _stack(case: Case, pad: Form, x: jax.Array, *kernels: jax.Array) -> jax.Array:
     for kernel in kernels:
-        y = _convolve(case, pad(silu(y)), kernel, "VALID")
-    return x + y
+        x = _convolve(case, pad(silu(x)), kernel, "VALID")
+    return x
+
+
+def _residual(case: Case, pad: Form, x: jax.Array, *kernels: jax.Array) -> jax.Array:
+    return x + _stack(case, pad, x, *kernels)
 
 
 def _resample_and_convolve(case: Case, form: Form, x: jax.Array, kernel: jax.Array) -> jax.Array:
     return _convolve(case, form(silu(x)), kernel, "SAME")
 
 
-def _pyramid(case: Case, upsample: Form, x: jax.Array, skip: jax.Array) -> jax.Array:
-    return relu(upsample(silu(x)) + skip)
+def _add_skip(case: Case, form: Form, x: jax.Array, skip: jax.Array) -> jax.Array:
+    return relu(form(silu(x)) + skip)
 
 
 def _heat(case: Case, pad: Form, x: jax.Array) -> jax.Array:
@@ -86,13 +102,22 @@ def _in_layout(dtype: str, layout: str, scale: int) -> Iterator[Block]:
         for mode in ("reflect", "edge", "wrap", "constant"):
             padded = case(even_pad(rank, mode, 1), 2, channels, *sizes)
             yield Block("residual", padded, _residual, (kernel, kernel), True)
+            if mode == "reflect":
+                yield Block("stack", padded, _stack, (kernel,) * 4, True)
         small = case(Upsample((2,) * rank), 2, channels, *(n // 2 for n in sizes))
         yield Block("decoder", small, _resample_and_convolve, (kernel,), True)
     large = case(Unshuffle((2, 2)), 2, 16, 128, 128)
     yield Block("downsampler", large, _resample_and_convolve, ((3, 3, 64, 32),), True)
 
-    level = case(Upsample((2, 2)), 4, 64, 64, 64)
-    yield Block("pyramid", level, _pyramid, (level.with_sizes((128, 128)),), False)
+    for factor in (2, 8):
+        level = case(Upsample((factor, factor)), 4, 64, 128 // factor, 128 // factor)
+        yield Block("pyramid", level, _add_skip, (level.with_sizes((128, 128)),), False)
+    for folded in (
+        case(Fold(even_windows(2, 7, stride=4, pad=3)), 2, 16, 112, 112),
+        case(Fold(even_windows(2, 64, stride=32), "mean", True), 1, 4, 256, 256),
+        case(Fold(even_windows(1, 400, stride=160), "sum", True), 4, 2, 48080),
+    ):
+        yield Block("overlap-add", folded, _add_skip, (folded.shape,), False)
     yield Block("heat", case(even_pad(2, "wrap", 1), 1, 4, 256, 256), _heat, (), False)
     image = case(even_windows(2, 5, pad=2), 2, 32, 56, 56)
     shared = 1 if layout == "first" else len(image.patches_shape) - 1
@@ -115,16 +140,10 @@ def measure(block: Block, settings: Settings) -> list[Row]:
 
 def _measure_direction(block: Block, settings: Settings, direction: str) -> Row:
     case = block.case
-    shapes = (case.shape, *block.parameter_shapes)
-    operands = [random_array(shape, case.dtype, seed) for seed, shape in enumerate(shapes)]
+    operands = [random_array(shape, case.dtype, seed) for seed, shape in enumerate(block.shapes)]
 
     def compiled(form: Form) -> Callable[[], list[jax.Array]]:
-        def forward(operands: list[jax.Array]) -> list[jax.Array]:
-            return [block.body(case, form, *operands)]
-
-        # The whole gradient of a loss, with as much of the forward pass as it needs.
-        gradient = jax.grad(lambda operands: jnp.square(widened(forward(operands)[0])).sum())
-        return functools.partial(jax.jit(forward if direction == "forward" else gradient), operands)
+        return functools.partial(jax.jit(block.program(form, direction)), operands)
 
     expected = compiled(reference_form(case))()
 

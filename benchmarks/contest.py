@@ -6,9 +6,10 @@ from typing import Any
 
 import jax
 
-from benchmarks import plain_jax, ports, timing
-from benchmarks.operations import Case, Form
+from benchmarks import functional, plain_jax, timing
+from benchmarks.operations import Case, Fold, Form
 from benchmarks.timing import FLOOR, JAXPAD, PLAIN, PYTORCH, Contender
+from jaxpad.compat import torch as torch_port
 
 ROUTES = {"default": None, "native": "native", "xla": "xla"}
 DIRECTIONS = ("forward", "backward")
@@ -52,14 +53,20 @@ def jax_forms(case: Case, settings: Settings) -> list[tuple[str, str, Form]]:
         for name, route in ROUTES.items()
         if settings.wants(name, JAXPAD)
     ]
-    if "ports" in settings.also:
-        found += [(name, JAXPAD, form) for name, form in ports.forms(case).items()]
+    if "ports" in settings.also and (form := port_form(case)):
+        found.append(("ports", JAXPAD, form))
     for name, form in plain_jax.forms(case).items():
         # On a CPU the convolution can take minutes, and never wins.
         usual = name != "lax patches" or jax.default_backend() != "cpu"
         if settings.wants(name, PLAIN, usual):
             found.append((name, PLAIN, form))
     return found
+
+
+def port_form(case: Case) -> Form | None:
+    """The case through the PyTorch port. The Paddle port differs only in its arguments."""
+    form = functional.form(case, torch_port) if case.channels == "first" else None
+    return case.blended(form) if form and isinstance(case.operation, Fold) else form
 
 
 def reference_form(case: Case) -> Form:

@@ -1,6 +1,5 @@
 """Costs that the tables of large cases do not show."""
 
-import ctypes
 import dataclasses
 import functools
 import time
@@ -14,12 +13,12 @@ import numpy as np
 from jax import lax
 
 import jaxpad
-from benchmarks import plain_jax, random_cases, single_operations
+from benchmarks import plain_jax
 from benchmarks.arrays import random_array
-from benchmarks.cases import CASES, CPU_DIVISOR, EXTRA_CASES, F32, even_pad, even_windows
-from benchmarks.contest import ROUTES, Settings
-from benchmarks.operations import Case, Fold, Form, Unshuffle, Upsample
-from benchmarks.timing import FLOOR, JAXPAD, Contender, race
+from benchmarks.cases import F32, even_pad, even_windows
+from benchmarks.contest import ROUTES
+from benchmarks.operations import Case, Form, Unshuffle, Upsample
+from benchmarks.timing import JAXPAD, Contender, race
 from jaxpad.compat import paddle, torch
 
 TINY_CALLS_PER_SAMPLE = 200
@@ -168,95 +167,12 @@ def _compile_times(rounds: int) -> Iterator[Figure]:
             yield Figure(title, after, str(small.operation), before, "ms")
 
 
-def _growth(rounds: int) -> Iterator[Figure]:
-    # Even the smaller size is beyond the caches, or the floor would change its meaning.
-    batch = 8 if jax.default_backend() == "cpu" else 32
-    settings = Settings(only=("default",), rounds=rounds)
-    for operation, shape in (
-        (even_pad(2, "reflect", 1), (64, 128, 128)),
-        (even_windows(2, 3, pad=1), (64, 56, 56)),
-        (Unshuffle((2, 2)), (64, 128, 128)),
-        (Upsample((2, 2)), (64, 80, 80)),
-    ):
-        sizes = [Case(operation, (n, *shape), F32, "first") for n in (batch, 10 * batch)]
-        for rows in zip(*(single_operations.measure(c, settings) for c in sizes), strict=True):
-            small, large = (r.seconds[JAXPAD]["default"] / r.seconds[FLOOR][FLOOR] for r in rows)
-            title = f"{rows[1].name}, {rows[1].direction}"
-            yield Figure(title, large, "a tenth of the data", small, "floors")
-
-
-def _blending(rounds: int) -> Iterator[Figure]:
-    settings = Settings(directions=("forward",), only=("default",), rounds=rounds)
-
-    def floors(case: Case) -> float:
-        (row,) = single_operations.measure(case, settings)
-        return row.seconds[JAXPAD]["default"] / row.seconds[FLOOR][FLOOR]
-
-    for case in EXTRA_CASES:
-        if isinstance(case.operation, Fold):
-            case = case.shrunk(CPU_DIVISOR) if jax.default_backend() == "cpu" else case
-            plain_sum = dataclasses.replace(case, operation=Fold(case.windows))
-            yield Figure(case.name, floors(case), "the plain sum", floors(plain_sum), "floors")
-
-
-class _HeapInfo(ctypes.Structure):
-    """glibc's `mallinfo2`."""
-
-    _fields_ = (("counts", ctypes.c_size_t * 10),)
-
-
-def _heap_kibibytes() -> float:
-    mallinfo = ctypes.CDLL(None).mallinfo2
-    mallinfo.restype = _HeapInfo
-    counts = mallinfo().counts
-    return (counts[4] + counts[7]) / 1024  # mapped blocks, and the others in use
-
-
-def _kept_kibibytes(function: Form, operand: Any) -> float:
-    """XLA's temporaries, and what the first call leaves on the heap: tables and scratch space."""
-    x = random_array(operand.shape, operand.dtype).block_until_ready()
-    compiled = jax.jit(function).lower(x).compile()
-    before = _heap_kibibytes()
-    result = compiled(x).block_until_ready()
-    kept = _heap_kibibytes() - before - result.nbytes / 1024
-    return kept + compiled.memory_analysis().temp_size_in_bytes / 1024
-
-
-def _memory(_rounds: int) -> Iterator[Figure]:
-    if jax.default_backend() != "cpu":
-        return
-    suites = {
-        "cases": [case.shrunk(CPU_DIVISOR) for case in CASES],
-        "random": random_cases.generate(0, 96, 64),
-    }
-    for suite, listed in suites.items():
-        kept = {}
-        for case in listed:
-            with jax.enable_x64(True):
-                x = jax.ShapeDtypeStruct(case.input_shape, case.dtype)
-                forward = case.mapped(functools.partial(case.call, implementation="native"))
-                kept[f"{case.name}, forward"] = _kept_kibibytes(forward, x)
-                # A blend's gradient also holds a scaled copy of the image.
-                if jnp.issubdtype(x.dtype, jnp.inexact) and not isinstance(case.operation, Fold):
-                    backward, g = jax.linear_transpose(forward, x), jax.eval_shape(forward, x)
-                    kept[f"{case.name}, backward"] = _kept_kibibytes(
-                        lambda g, f=backward: f(g)[0], g
-                    )
-        worst = max(kept, key=kept.__getitem__)
-        yield Figure(
-            worst, kept[worst], f"the median of {suite}", np.median([*kept.values()]), "KiB"
-        )
-
-
 PARTS = (
     Part("eager", _eager_calls),
     Part("jitted", _jitted_calls),
     Part("ports", _ports),
     Part("scan", _scan),
     Part("compile", _compile_times),
-    Part("growth", _growth),
-    Part("blending", _blending),
-    Part("memory", _memory),
 )
 
 

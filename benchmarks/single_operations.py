@@ -54,28 +54,29 @@ def measure(case: Case, settings: Settings) -> list[Row]:
         return rows
 
 
+def directed(case: Case, form: Form, direction: str) -> Form:
+    form = case.mapped(form)
+    if direction == "forward":
+        return form
+    # Every form is linear, so the forward pass is dead code and the VJP is timed alone.
+    return lambda g: jax.vjp(form, jnp.zeros(case.input_shape, g.dtype))[1](g)[0]
+
+
 def _measure_direction(
     case: Case, settings: Settings, beside: Contender, x: jax.Array, cotangent: jax.Array | None
 ) -> Row:
-    operand = x if cotangent is None else cotangent
+    operand, direction = (x, "forward") if cotangent is None else (cotangent, "backward")
 
-    def directed(form: Form) -> Form:
-        form = case.mapped(form)
-        if cotangent is None:
-            return form
-        # Every form is linear, so the forward pass is dead code and the VJP is timed alone.
-        return lambda g: jax.vjp(form, jnp.zeros(x.shape, g.dtype))[1](g)[0]
-
-    reference = directed(reference_form(case))
+    reference = directed(case, reference_form(case), direction)
     rounds_off = cotangent is not None or isinstance(case.operation, Fold)
     expected = jax.jit(lambda a: reference(widened(a) if rounds_off else a))(operand)
     contenders = [beside]
     for name, group, form in jax_forms(case, settings):
-        call = functools.partial(jax.jit(directed(form)), operand)
+        call = functools.partial(jax.jit(directed(case, form, direction)), operand)
         contenders.append(Contender(name, group, call))
     contenders += _pytorch_contenders(case, settings, x, cotangent)
     return hold_contest(
-        Row(case.name, "forward" if cotangent is None else "backward"),
+        Row(case.name, direction),
         contenders,
         lambda result: float(relative_error(result, expected)),
         rounding_tolerance(x.dtype) if rounds_off else 0.0,

@@ -15,20 +15,10 @@ from typing import Any
 import jax
 
 import jaxpad
-from benchmarks import (
-    blocks,
-    cases,
-    overheads,
-    ports,
-    random_cases,
-    report,
-    sharded,
-    single_operations,
-)
+from benchmarks import blocks, cases, overheads, random_cases, report, sharded, single_operations
 from benchmarks.contest import DIRECTIONS, ROUTES, Row, Settings
 from benchmarks.timing import JAXPAD, PYTORCH, ROUNDS
 
-GPU_BLOCK_SCALE = 16
 _CHOOSING = ("match", "only", "also", "direction", "no_convolutions")
 FIGURE_SUITES = {"overheads": overheads.PARTS, "sharded": sharded.PARTS}
 
@@ -96,7 +86,7 @@ def _chosen(items: Sequence[Any], arguments: Namespace) -> Sequence[Any]:
 def _items(arguments: Namespace) -> Sequence[Any]:
     on_cpu = jax.default_backend() == "cpu"
     if arguments.suite == "blocks":
-        every = blocks.all_blocks(1 if on_cpu else GPU_BLOCK_SCALE)
+        every = blocks.all_blocks(1 if on_cpu else blocks.GPU_SCALE)
         return [block for block in every if not (block.convolves and arguments.no_convolutions)]
     if arguments.suite == "random":
         megabytes = arguments.megabytes or (64 if on_cpu else 512)
@@ -114,7 +104,7 @@ def _run_table(
     measure: Callable[..., list[Row]] = blocks.measure if are_blocks else single_operations.measure
     unit_name = "best plain JAX" if are_blocks else "memory floor"
     columns = [name for name in ROUTES if settings.wants(name, JAXPAD)]
-    columns += [ports.TORCH, ports.PADDLE] * ("ports" in settings.also)
+    columns += ["ports"] * ("ports" in settings.also)
     table = report.Table((item.name for item in items), columns, unit_name)
     rows = []
     for item in items:

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from benchmarks import cases, plain_jax, ports, random_cases, report, single_operations
+from benchmarks import cases, plain_jax, random_cases, report, single_operations
 from benchmarks.arrays import random_array, relative_error, rounding_tolerance
-from benchmarks.contest import Row, Settings, WrongResultError, hold_contest
+from benchmarks.contest import Row, Settings, WrongResultError, hold_contest, port_form
 from benchmarks.operations import Case
 from benchmarks.timing import FLOOR, JAXPAD, PLAIN, PYTORCH, Contender
 
@@ -28,8 +28,8 @@ def test_every_plain_form_and_port_computes_what_jaxpad_does(case):
         expected = case.mapped(case.call)(x)
         assert expected.size == case.output_size() * (case.vmap or (0, 1))[1]
         tolerance = rounding_tolerance(case.dtype) if case.family == "fold" else 0
-        for name, form in (plain_jax.forms(case) | ports.forms(case)).items():
-            if (name, case.family) == ("image.resize", "resize"):
+        for name, form in (plain_jax.forms(case) | {"port": port_form(case)}).items():
+            if not form or (name, case.family) == ("image.resize", "resize"):
                 continue  # it rounds its indices in float32
             actual = jax.jit(case.mapped(form))(x)
             assert relative_error(actual, expected) <= tolerance, name
