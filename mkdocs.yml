@@ -14,6 +14,7 @@ nav:
   - Limits: limits.md
   - API reference: api.md
   - Architecture: architecture.md
+  - CPU kernels: cpu.md
   - CUDA kernels: cuda.md
   - Testing: testing.md
 

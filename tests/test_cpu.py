@@ -46,20 +46,21 @@ def test_every_instruction_set_matches_the_oracle(case, dtype, x64):
         assert_equal(result, oracle.add_back(g, case.sources, case.shape).astype(dtype))
 
 
-# Large enough for the paths that small calls never pay for.
-LARGE = {
-    "staged, taps behind channels": cases.unfold((2, 21, 23, 40), 5, (1, 2), padding=[(2, 2)] * 2),
-    "staged, a short last line": cases.unfold((3, 9001), 64, (1,), strides=16, window_axis=1),
-    "staged, a transposition": cases.unshuffle((2, 64, 72, 24), 4, (1, 2), 3, "CRD"),
-    "rows walked in steps": cases.unfold((333, 2100), 40, (0, 1), strides=(19, 20), window_axis=0),
-    "taps abreast": cases.unfold((2, 401, 803), (2, 5), (1, 2), strides=(2, 3), window_axis=1),
-    "drifting, up": cases.resize((100_003,), (250_007,), (0,), "center"),
-    "drifting, down": cases.resize((2, 70_001, 3), (50_021,), (1,), "floor"),
-}
+# Small calls never pay for prefetching, a second pass or another order of writing.
+LARGE = [
+    cases.unfold((2, 21, 23, 40), 5, (1, 2), padding=[(2, 2)] * 2),
+    cases.unfold((3, 9001), 64, (1,), strides=16, window_axis=1),
+    cases.unshuffle((2, 64, 72, 24), 4, (1, 2), 3, "CRD"),
+    cases.unfold((333, 2100), 40, (0, 1), strides=(19, 20), window_axis=0),
+    cases.unfold((2, 401, 803), (2, 5), (1, 2), strides=(2, 3), window_axis=1),
+    cases.unfold((120_000,), 40_000, (0,), strides=20_000),
+    cases.resize((100_003,), (250_007,), (0,), "center"),
+    cases.resize((2, 70_001, 3), (50_021,), (1,), "floor"),
+]
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "bfloat16", "float32"])
-@pytest.mark.parametrize("case", LARGE.values(), ids=LARGE)
+@pytest.mark.parametrize("case", LARGE, ids=str)
 def test_large_calls_match_the_oracle(case, dtype):
     test_every_instruction_set_matches_the_oracle(case, np.dtype(dtype), None)
 
@@ -77,6 +78,44 @@ def test_rounded_sums_have_the_same_bits_everywhere(dtype, options):
         others.append(batched(np.stack([g] * 3, axis))[1])
     for other in others:
         assert_same_bits(other, first)
+
+
+# Each has elements with hundreds to millions of terms, along its last axis, an outer one or both.
+LONG = [
+    cases.upsample((2, 3), (1, 200_001), (0, 1)),
+    cases.upsample((2, 3), (200_001, 2), (0, 1)),
+    cases.upsample((1, 2, 3), (70, 70, 70), (0, 1, 2)),
+    cases.pad((300, 3), [(100_000, 7)], "edge", (0,)),
+    cases.pad((30_000,), [(9000, 0)], "edge", (0,)),
+    cases.pad((7,), [(5, 500_000)], "reflect", (0,)),
+    cases.pad((200,), [(50_000, 50_000)], "symmetric", (0,)),
+    cases.unfold((1000, 2), 500, (0,), padding=[(20, 30)], mode="edge"),
+    cases.unfold((2500,), 700, (0,), strides=3, window_axis=0),
+    cases.unfold((60, 60), 30, (0, 1)),
+]
+
+
+@pytest.mark.parametrize("case", LONG, ids=str)
+def test_long_sums_are_accurate_and_the_same_everywhere(case):
+    # In float32, a term of 1 hides all those under 2**-24 that come after it.
+    draws = np.random.default_rng(0).random(case.sources.shape, np.float32)
+    g = np.where(draws < 0.003, 1 + draws, 5e-8).astype(np.float32)
+    variants = [({}, oracle.add_back(g, case.sources, case.shape))]
+    if case.window:
+        weights = 0.1 + np.abs(normal(case.window, "float32"))
+        cells = np.broadcast_to(weights.astype(np.float64), g.shape)
+        total, divisor = (oracle.add_back(a, case.sources, case.shape) for a in (g * cells, cells))
+        given = {"weights": weights.squeeze()}
+        variants += [(given, total), (given | {"reduce": "mean"}, total / divisor)]
+    for options, expected in variants:
+        transpose = functools.partial(case.transpose, **options)
+        first, *others = on_each_instruction_set(transpose, g)
+        np.testing.assert_allclose(first, expected, rtol=1e-6)
+        for axis in (0, g.ndim):
+            batched = jax.vmap(functools.partial(transpose, implementation="native"), axis)
+            others.append(batched(np.stack([g] * 3, axis))[1])
+        for other in others:
+            assert_same_bits(other, first)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs mprotect")

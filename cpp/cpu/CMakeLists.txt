@@ -1,23 +1,22 @@
 set(sources
   codegen/assembler.cc
-  codegen/compile.cc
   codegen/kernel.cc
   codegen/loads.cc
   codegen/prefetch.cc
   codegen/tiling.cc
   runtime/kernel_cache.cc
   runtime/pages.cc
+  runtime/scatter.cc
   runtime/walk.cc
   schedule/geometry.cc
-  schedule/phase_table.cc
   schedule/schedule.cc
-  schedule/segments.cc
   simd/instruction_set.cc
 )
 
 # Compiled once for each instruction set. See simd/instruction_set.h.
 set(vector_sources
   simd/interpreter.cc
+  simd/runs.cc
 )
 
 add_library(jaxpad_cpu_common OBJECT ${sources})
@@ -32,7 +31,7 @@ function(jaxpad_add_instruction_set name)
   add_library(${target} OBJECT ${vector_sources})
   target_link_libraries(${target} PRIVATE jaxpad_options)
   target_compile_definitions(${target} PRIVATE JAXPAD_ISA=${name})
-  target_compile_options(${target} PRIVATE ${ARGN})
+  target_compile_options(${target} PRIVATE -fopenmp-simd ${ARGN})
   target_sources(jaxpad_cpu INTERFACE $<TARGET_OBJECTS:${target}>)
   if(LINUX AND NOT SKBUILD AND NOT name STREQUAL baseline)
     add_custom_command(OUTPUT ${name}.checked

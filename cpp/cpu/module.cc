@@ -16,7 +16,8 @@ ffi::Error handle(ffi::ThreadPool pool, ffi::AnyBuffer source, ffi::AnyBuffer ex
                   ffi::Result<ffi::AnyBuffer> target, int64_t operation,
                   ffi::Span<const int64_t> map, ffi::Span<const int64_t> split_image) {
   const auto run = [&](const Request& request, const Buffers& buffers) {
-    execute(pool, *find_program(request, JAXPAD_CHOSEN_ISA(kInterpreter)), buffers);
+    static KernelCache& cache = *new KernelCache;  // XLA's threads may outlive static objects
+    execute(pool, *cache.find(request, JAXPAD_CHOSEN_ISA(kInterpreter)), buffers);
     return ffi::Error::Success();
   };
   return handle_request(source, extra, *target, operation, map, split_image, run);

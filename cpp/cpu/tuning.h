@@ -8,88 +8,92 @@ namespace jaxpad::cpu {
 
 inline constexpr int kCacheLineBytes = 64;
 
-// In a shuffle control, marks a byte that takes nothing from the window.
-inline constexpr uint8_t kUnusedByte = 0xff;
+// Sums. These decide their order and precision, so changing one changes results.
 
-// What a layout costs, in nanoseconds per call. Compiling a term takes about 20, once; it is
-// spread here over the few dozen calls that a program is likely to serve at the least.
+// Adding n like-signed terms in float32 can be off by n / 2^24. Longer sums take float64, which
+// keeps the relative error under 1e-5.
+inline constexpr int kMaxFloat32Terms = 164;
+// A program grows with the square of an axis's readers, so above this a sum is scattered instead,
+// unless the mean is this low and no element has more than kMaxCompiledTerms.
+inline constexpr int kMaxShuffledReaders = 128;
+inline constexpr double kMinScatteredMeanReaders = 1.5;
+inline constexpr int kMaxCompiledTerms = 1 << 14;
+// Counting the readers of each index at a border takes too long beyond this.
+inline constexpr int kMaxCountedOverhang = 256;
+// Enough to hide the cost of a call to the inner loop.
+inline constexpr int64_t kPartialSums = 512;
+// A scattered tile's totals fit in the first cache, unless it has many channels.
+inline constexpr int64_t kTileElements = 4096, kMinTileIndices = 128, kMaxTileChannels = 64;
+
+// What a schedule costs, in nanoseconds per call.
+
+// Compiling a term takes about 20, once. It is spread over the few dozen calls that a kernel is
+// likely to serve at the least.
 inline constexpr double kCostPerCompiledTerm = 0.4;
-inline constexpr double kCostPerLine = 8;
-inline constexpr double kCostPerSweep = 35, kCostPerRow = 5;
-inline constexpr double kCostPerDriftingLine = 30;
-inline constexpr double kCostPerStep = 0.4;
-// More for each step of a line that is not written in a block.
-inline constexpr double kCostPerLoneStep = 0.4;
-
+inline constexpr double kCostPerSlab = 35;
+inline constexpr double kCostPerRow = 5;
+inline constexpr double kCostPerSegment = 20;
+inline constexpr double kCostPerLine = 4;
+inline constexpr double kCostPerShuffle = 0.4;
+// More for a shuffle that is decoded for one vector alone.
+inline constexpr double kCostPerLoneShuffle = 0.4;
 // For a source that comes from the second-level cache, because it is larger than the first holds.
 inline constexpr double kCostPerByteReadAgain = 0.006;
 inline constexpr int64_t kFirstCacheBytes = 16 << 10;
 
-// Tables stay under this wherever another layout costs at most twice as much, plus a quarter of
-// the memory's time.
-inline constexpr int64_t kUsualProgramBytes = 640 << 10;
-inline constexpr double kCostRatioToSaveMemory = 2, kCostPerByteToSaveMemory = 0.01;
-// These bound the rest, such as a fold of thousands of overlapping taps, whose only other layout is
-// many times slower.
-inline constexpr int64_t kMaxTerms = 8 << 20;
-inline constexpr int64_t kMaxProgramBytes = 8 << 20;
-inline constexpr size_t kMaxVectorSteps = 1 << 18;
-inline constexpr int64_t kMaxDriftTerms = 1 << 18;
-inline constexpr int64_t kMaxStretches = 1 << 12;
-// Keeps a line's partial sums, and the lookahead that passes a block of lines, in a core's cache.
-inline constexpr int64_t kMaxLineElements = 1 << 14;
+// Limits of the search.
 
-// The cache of programs is emptied when it passes this.
-inline constexpr int64_t kMaxCacheBytes = 64 << 20;
+// Schedules with more are listed only if there are no others.
+inline constexpr int64_t kMaxSegments = 1 << 12;
+// Keeps a line's carried sums, and the lookahead that passes a block of lines, in a core's cache.
+inline constexpr int64_t kMaxLineElements = 1 << 14;
+// Of all the kernels that are kept. A usual one has tens of kilobytes.
+inline constexpr int64_t kMaxCacheBytes = 256 << 20;
+
+// Blocks: lines, or vectors of a repeating loop, that are written together.
+
+// The sums of a larger block would not fit in AVX2's registers.
+inline constexpr int kBlockLines = 4;
+// A shorter repeating loop costs more to start than it saves.
+inline constexpr uint32_t kMinRepeats = 4;
+// With more lone shuffles than this for each byte read or written, decoding them takes longer than
+// memory does, and lines are written in blocks. With fewer, one stream suits memory better.
+inline constexpr double kMaxLoneShufflesPerByte = 1.0 / 32;
+// A call this small runs from the cache: it needs no prefetching, and always gains from blocks.
+inline constexpr int64_t kMaxSmallCallBytes = 256 << 10;
+// Rows summed in one call to the interpreter. Further calls carry the sums in memory.
+inline constexpr int kMaxRows = 64;
+
+// Two passes. See codegen/tiling.h.
+
+// Memory moves a vector in the time of this many shuffles. With more, a second pass is tried.
+inline constexpr double kMaxShufflesPerVector = 3;
+// A call of fewer would never pay for the search for a tile.
+inline constexpr double kMinShufflesToTile = 1 << 13;
+// Storing a tile in scratch memory, and starting another vector for the target.
+inline constexpr double kShufflesPerTile = 2;
+// The estimates are rough, so two passes must promise this much.
+inline constexpr double kMaxTiledShare = 0.85;
+// A block of longer lines would leave the cache.
+inline constexpr int64_t kMaxScratchBytes = 80 << 10;
+
+// Memory and threads.
 
 // The processor's own prefetcher stops at each page, and follows few streams. The kernels prefetch
 // far enough ahead to cover memory's latency, and no further than the second-level cache holds.
-inline constexpr int64_t kMinLookaheadBytes = 8 << 10, kMaxLookaheadBytes = 256 << 10;
-
-// A line that prefetches for itself stays this far ahead.
-inline constexpr double kLeadBytes = 32 << 10, kMinLeadLines = 16;
-
-// A call this small runs from the cache: it needs no prefetching, and always gains from blocks.
-inline constexpr int64_t kMaxSmallCallBytes = 256 << 10;
-
-// With more steps than this for each byte read or written, decoding them takes longer than memory
-// does, and lines are written in blocks. With fewer, one stream at a time suits memory better.
-// The limit is half as high with weights, whose loads a block shares.
-inline constexpr double kMaxLoneStepsPerByte = 1.0 / 24;
-// The sums of a larger block would not fit in AVX2's registers.
-inline constexpr int kBlockLines = 4;
-
-// Memory moves a vector in the time of this many steps. With more, lines may be staged.
-inline constexpr double kMaxDirectStepsPerVector = 3;
-// A call of fewer steps would never pay for the search for a box.
-inline constexpr double kMinStepsToStage = 1 << 13;
-// Storing a vector in the stage, and starting another for the target.
-inline constexpr double kStepsPerStagedVector = 2;
-// The estimates are rough, so staging must promise this much.
-inline constexpr double kMaxStagedShare = 0.85;
-// A shorter line has too few rows to transpose. A block of longer ones would leave the cache.
-inline constexpr int64_t kMinStagedVectors = 4, kMaxStageBytes = 80 << 10;
-
-// Fewer contiguous vectors than this are not worth a loop of their own.
-inline constexpr int kMinRunVectors = 4;
-
-// From here on memcpy uses string instructions, which need not read the lines that they overwrite.
-inline constexpr size_t kMinMemcpyBytes = 2 << 10;
-
-// Rows summed in one pass over a line. Further passes carry the partial sums in memory.
-inline constexpr int kMaxRows = 64;
-
+inline constexpr int64_t kMinLookaheadBytes = 8 << 10;
+inline constexpr int64_t kMaxLookaheadBytes = 256 << 10;
+// In sizes of the last cache. A smaller target is still there when the next operation reads it.
+inline constexpr double kMinStreamedTarget = 0.75, kMinStreamedTraffic = 1.5;
+// With more, reading would pause for too long while the streaming stores go out.
+inline constexpr int64_t kStreamBytes = 1 << 10, kMaxStreamedBlockBytes = 4 << 10;
+// A loop that does not repeat is streamed only at its end.
+inline constexpr uint32_t kMaxLoneVectors = 16;
+// A result this large is likely to be freshly mapped, where page faults cost more than the work.
+inline constexpr int64_t kMinHugePageBytes = 4 << 20;
 // Waking a thread takes about as long as moving this many bytes.
 inline constexpr int64_t kMinBytesPerTask = 256 << 10;
 // Enough tasks to even out a thread that starts late, and few enough that each streams for long.
 inline constexpr int64_t kTasksPerThread = 16;
-
-// In sizes of the last cache. A smaller target is still there when the next operation reads it.
-inline constexpr double kMinStreamedTarget = 0.75, kMinStreamedTraffic = 1.5;
-// With more, reading would pause for too long while an outlet is emptied.
-inline constexpr size_t kOutletBytes = 1 << 10;
-
-// A result this large is likely to be freshly mapped, where page faults cost more than the work.
-inline constexpr int64_t kMinHugePageBytes = 4 << 20;
 
 }  // namespace jaxpad::cpu

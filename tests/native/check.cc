@@ -29,12 +29,21 @@ bool ends_soon(const Plan& plan) {
          });
 }
 
-void count_paths(const cpu::Program& program, const std::string& isa, Counts& counts) {
-  const Plan& plan = program.geometry.plan;
-  const cpu::Layout& layout = program.code.layout;
-  constexpr const char* kOperations[] = {"gather",       "place",         "sum",
-                                         "weighted sum", "weighted mean", "weighted gather"};
-  const std::string operation = std::string(kOperations[int(plan.operation)]) + ": ";
+// Whether any element has more readers than the bound that decides a sum's precision.
+bool passes_its_bound(const RuleSpec& spec) {
+  const Rule<int64_t> rule(spec);
+  std::vector<int64_t> readers(spec.size + 1);
+  for (int64_t cell = 0; cell < spec.taps * spec.positions; ++cell) {
+    ++readers[rule.read(cell % spec.taps, cell / spec.taps) - kFill];
+  }
+  return *std::max_element(readers.begin() + 1, readers.end()) > cpu::most_readers(spec);
+}
+
+void count_paths(const cpu::Kernel& kernel, const std::string& isa, Counts& counts) {
+  const cpu::Geometry& geometry = kernel.geometry;
+  const Plan& plan = geometry.plan;
+  const cpu::Schedule& schedule = kernel.code.schedule;
+  const std::string operation = std::string(kOperationNames[int(plan.operation)]) + ": ";
   const auto note = [&](const char* path, bool taken) {
     counts["cpu " + isa + " " + operation + path] += taken;
   };
@@ -42,44 +51,53 @@ void count_paths(const cpu::Program& program, const std::string& isa, Counts& co
   const auto note_once = [&](const char* path, bool taken) {
     counts["cpu " + operation + path] += taken;
   };
-  const auto any_stretch = [&](auto holds) {
-    return std::ranges::any_of(layout.variants,
-                               [&](auto& sweep) { return std::ranges::any_of(sweep, holds); });
+  const auto any_segment = [&](auto holds) {
+    return std::ranges::any_of(schedule.variants,
+                               [&](auto& list) { return std::ranges::any_of(list, holds); });
   };
-  const bool is_long = any_stretch([](auto& stretch) { return stretch.lines > cpu::kBlockLines; });
-  counts["cpu: an empty target"] += layout.sweeps == 0;
-  if (layout.sweeps == 0) return;
-  note("blocks of lines", is_long && program.block_lines > 1);
-  note_once("staged", program.code.unstaging.has_value());
-  note_once("drifting", layout.drift.has_value());
-  note_once("prefetching", program.lookahead.source_bytes > 0);
-  note("whole rows as lines", layout.lines_per_sweep == 1);
-  note("a short last line", program.geometry.dims[layout.swept].size % layout.chunk != 0);
+  const auto any_loop = [&](auto holds) {
+    return std::ranges::any_of(kernel.code.programs,
+                               [&](auto& code) { return std::ranges::any_of(code.loops, holds); });
+  };
+  const bool is_sum = !plan.gathers() && !is_move(plan.operation);
+  counts["cpu: an empty target"] += plan.target_elements() == 0;
+  if (is_sum) note("scattered", kernel.scatters);
+  if (is_sum && plan.image_elements > 0 &&
+      std::ranges::any_of(plan.axes, passes_its_bound, &Axis::rule)) {
+    throw std::logic_error("cpu: an element has more readers than most_readers says");
+  }
+  if (schedule.slabs == 0) return;
+  const bool is_long = any_segment([](auto& segment) { return segment.lines > cpu::kBlockLines; });
+  note("blocks of lines", is_long && kernel.block_lines > 1);
+  note("repeating loops", any_loop([](auto& loop) { return loop.repeats && !loop.is_plain; }));
+  note("one line a slab", schedule.lines_per_slab == 1);
+  note("a short last line", geometry.dims[schedule.split].size % schedule.chunk != 0);
+  note_once("two passes", kernel.code.second_pass.has_value());
+  note_once("shared programs", any_segment([](auto& segment) { return segment.source_offset; }));
+  note_once("prefetching", kernel.lookahead.source_bytes > 0);
   if (!is_weighted(plan.operation)) {
-    note("repeated single lines", is_long && program.block_lines == 1);
-    note("runs", std::ranges::any_of(program.code.tables.pieces, [](auto p) { return p.is_run; }));
+    note("plain loops", any_loop([](auto& loop) { return loop.is_plain; }));
   }
   if (plan.gathers()) {
-    note_once("taps abreast", layout.abreast.has_value());
-    note("straddles", layout.variants.size() > 1);
-    note("mirrored lines", any_stretch([](auto& stretch) { return stretch.source_step < 0; }));
-  } else if (!is_move(plan.operation)) {
-    note_once("several passes", cpu::rows_per_line(program.geometry, layout) > cpu::kMaxRows);
+    note_once("interleaved taps", schedule.interleaved_dim >= 0);
+    note("variants", schedule.variants.size() > 1);
+    note("mirrored lines", any_segment([](auto& segment) { return segment.source_step < 0; }));
+  } else if (is_sum) {
+    note("long sums", geometry.most_terms(0) > cpu::kMaxFloat32Terms);
+    note_once("carried sums", schedule.mean_rows(geometry) > cpu::kMaxRows);
   }
 }
 
 void run_on_cpu(const Case& c, const Buffers& buffers, Counts& counts) {
-  static Pool pools[] = {{0, 1}, {2, 2}, {3, 16}};
-  static const auto names = cpu::supported_instruction_sets();
   using namespace cpu;
+  static Pool pools[] = {{0, 1}, {2, 2}, {3, 16}};
+  static KernelCache cache(1 << 20);  // small, so that kernels are evicted while they run
+  static const auto names = supported_instruction_sets();
   const std::string& isa = names[between(0, names.size() - 1)];
   use_instruction_set(isa);
-  const auto program = cpu::find_program(c.request(), JAXPAD_CHOSEN_ISA(kInterpreter));
-  count_paths(*program, isa, counts);
-  thread_local std::weak_ptr first = program;
-  counts["cpu: calls after the cache dropped its first program"] += first.expired();
-  cpu::execute(pools[between(0, 2)], *program, buffers, one_of({16, 1024, 16384}),
-               between(0, 2) == 0);
+  const auto kernel = cache.find(c.request(), JAXPAD_CHOSEN_ISA(kInterpreter));
+  count_paths(*kernel, isa, counts);
+  execute(pools[between(0, 2)], *kernel, buffers, one_of({16, 1024, 16384}), between(0, 2) == 0);
 }
 
 #ifdef JAXPAD_REPLAY

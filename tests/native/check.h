@@ -13,4 +13,7 @@ using Counts = std::map<std::string, int64_t>;
 // Throws at a wrong result. A corrupted request must be refused, or else give the right one.
 void check_random_case(bool corrupted, Counts& counts);
 
+// Throws if the CPU's cache of kernels forgets too much or too little.
+void check_cache();
+
 }  // namespace jaxpad::test

@@ -57,6 +57,7 @@ int main(int argc, char** argv) {
   if (argc < 3) return std::cerr << "usage: driver FIRST_SEED CASES [CALLERS [KERNELS]]\n", 2;
   const int64_t first = atoll(argv[1]), end = first + atoll(argv[2]);
   const int callers = argc > 3 ? atoi(argv[3]) : 1;
+  check_cache();
   std::vector<std::future<Counts>> runs;
   for (int caller = 0; caller < callers; ++caller) {
     runs.push_back(std::async(std::launch::async, check_seeds, first + caller, end, callers));

@@ -72,6 +72,22 @@ inline RuleSpec random_rule(Flavour flavour, int64_t longest) {
   return rule;
 }
 
+// One whose elements have up to hundreds or thousands of readers.
+inline RuleSpec long_rule() {
+  RuleSpec rule{.kind = Kind::kWindow, .size = one_of({between(1, 9), between(100, 300)})};
+  rule.taps = one_of({int64_t{1}, between(2, 9), between(130, 200)});
+  rule.positions = between(130, std::max<int64_t>(6000 / rule.taps, 200));
+  if (rule.taps == 1 && between(0, 1)) {
+    rule.kind = Kind::kNearest;
+    rule.numerator = between(1, 9), rule.denominator = between(1, rule.positions);
+    return rule;
+  }
+  rule.stride = one_of({1, 1, 2, 3}), rule.dilation = one_of({1, 1, 2, 3});
+  rule.mode = static_cast<Mode>(between(0, static_cast<int>(Mode::kCount) - 1));
+  rule.lo = between(-9, rule.positions);
+  return rule;
+}
+
 inline void choose_types(Case& c) {
   c.source = between(0, 2) ? one_of({kF32, kBF16, kF16})
                            : static_cast<Element>(between(0, static_cast<int>(kC128)));
@@ -103,6 +119,10 @@ inline Case random_case() {
     rules.back() = {.size = 8, .positions = 8};  // channels, for a cooperative sum's wide loads
   }
   const bool scatter_taps = between(0, 3) == 0;
+  if (rank > 0 && rank < 4 && !c.gathers() && between(0, 5) == 0) {
+    for (RuleSpec& rule : rules) rule = random_rule(Flavour::kAny, one_of({3, 3, 80}));
+    rules[between(0, rank - 1)] = long_rule();
+  }
   int at = one_of<int64_t>({rank, overlaps ? rank : between(0, rank), between(0, rank)});
   for (int axis = 0; axis < rank; ++axis) {
     if (rules[axis].taps == 1) continue;

@@ -5,7 +5,7 @@ target_link_libraries(jaxpad_replay PUBLIC jaxpad_core)
 target_include_directories(jaxpad_replay PUBLIC ..)
 target_compile_definitions(jaxpad_replay PUBLIC JAXPAD_REPLAY)
 # Shared memory is written and read in different widths. -O1 builds several times faster than -O3.
-target_compile_options(jaxpad_replay PRIVATE -fno-strict-aliasing -O1)
+target_compile_options(jaxpad_replay PRIVATE -fno-strict-aliasing $<$<CONFIG:Release>:-O1>)
 
 jaxpad_add_module(_cuda_replay module.cc ${handler_sources})
 target_link_libraries(_cuda_replay PRIVATE jaxpad_replay)

@@ -2,132 +2,147 @@
 
 #include <algorithm>
 #include <cstring>
-#include <limits>
 #include <numeric>
-
-#include "cpu/tuning.h"
 
 namespace jaxpad::cpu {
 namespace {
 
-// Routes the `width` bytes of a window's element into the low end of a lane.
-void route(std::string& control, int lane_start, int64_t element, int width) {
-  std::iota(&control[lane_start], &control[lane_start + width], static_cast<char>(element * width));
+// Removes and returns the first loads, for as long as they serve different lanes.
+std::span<const Load> take_round(std::span<const Load>& loads) {
+  size_t count = 0;
+  for (uint64_t served = 0; count < loads.size() && !(served & loads[count].lanes); ++count) {
+    served |= loads[count].lanes;
+  }
+  return std::exchange(loads, loads.subspan(count)).first(count);
 }
 
 }  // namespace
 
-RecipeWriter::RecipeWriter(Format format, int vector_bytes, int64_t most_bytes,
-                           RecipeTables& tables)
-    : tables_(tables),
-      most_bytes_(most_bytes),
-      is_weighted_(format.is_weighted),
-      source_width_(format.source_width),
-      lane_width_(format.lane_width),
-      lanes_(vector_bytes / lane_width_),
-      vector_bytes_(vector_bytes),
-      source_finder_(vector_bytes_ / source_width_),
-      weight_finder_(lanes_) {
-  std::string control(vector_bytes_, static_cast<char>(kUnusedByte));
-  for (int lane = 0; lane < lanes_; ++lane) route(control, lane * lane_width_, lane, source_width_);
-  plain_load_ = intern(control);
-}
-
-bool RecipeWriter::add_vector(LaneTerms terms) {
-  const int lanes = static_cast<int>(terms.size());
-  const auto found = source_finder_.cover(terms);
-  if (!found) return false;
-  const std::span<const Window> windows = *found;
-  bool is_plain = lanes == lanes_ && !is_weighted_;
-  std::array<int, kMaxLanes> taken{};
-  steps_.clear();
-  for (uint64_t i = 0, round = 0, served = 0; i < windows.size(); ++i) {
-    served |= windows[i].lanes;
-    const bool ends_round = i + 1 == windows.size() || (served & windows[i + 1].lanes) != 0;
-    add_step(windows[i], source_width_, ends_round);
-    const Step& step = steps_.back();
-    line_.reach = std::max(line_.reach, step.offset);
-    is_plain &= step.control == plain_load_;
-    if (!ends_round) continue;
-    if (is_weighted_) add_weights(terms, windows.subspan(round, i + 1 - round), taken);
-    round = i + 1, served = 0;
+Program Assembler::assemble(Format format, int64_t elements,
+                            const std::function<void(int64_t, std::vector<Term>&)>& list) {
+  format_ = format;
+  const uint32_t lanes = isa_.vector_bytes / format.lane_width;
+  std::vector<Steps> vectors;
+  std::vector<std::vector<Term>> terms(lanes);
+  for (int64_t i = 0; i < elements;) {
+    for (std::vector<Term>& lane : terms) {
+      lane.clear();
+      if (i < elements) list(i++, lane);
+    }
+    vectors.push_back(assemble_vector(terms));
   }
-  if (tables_.bytes() + int64_t(steps_.size() * sizeof(Step)) > most_bytes_ ||
-      control_numbers_.size() > std::numeric_limits<uint16_t>::max())
-    return false;
 
-  if (!is_plain || !continues_last_piece()) run_vectors_ = 0;
-  run_vectors_ += is_plain;
-  std::vector<Piece>& pieces = tables_.pieces;
-  if (run_vectors_ > kMinRunVectors) {
-    ++pieces.back().vectors;
-  } else if (run_vectors_ == kMinRunVectors) {
-    pieces.resize(pieces.size() - (kMinRunVectors - 2));
-    tables_.steps.resize(tables_.steps.size() - (kMinRunVectors - 2) * steps_.size());
-    pieces.back().vectors = kMinRunVectors, pieces.back().is_run = true;
-  } else {
-    pieces.push_back(
-        {1, static_cast<uint32_t>(steps_.size()), static_cast<uint16_t>(lanes), false});
-    tables_.steps.insert(tables_.steps.end(), steps_.begin(), steps_.end());
-  }
-  return true;
-}
-
-Recipe RecipeWriter::finish_line() {
-  run_vectors_ = 0;
-  std::vector<Piece>& pieces = tables_.pieces;
-  size_t end = line_.first_piece;
-  for (const Piece piece : std::span(pieces).subspan(line_.first_piece)) {
-    line_.shuffles += piece.is_run ? 0 : piece.steps;
-    Piece* const last = end > line_.first_piece ? &pieces[end - 1] : nullptr;
-    if (last && !last->is_run && !piece.is_run && last->steps == piece.steps &&
-        last->elements == piece.elements) {
-      ++last->vectors;
-    } else {
-      pieces[end++] = piece;
+  Program program;
+  for (const Steps& steps : vectors) {
+    for (const Step& step : steps) {
+      if (step.reads_weights) continue;
+      program.reach = std::max({program.reach, step.offsets[0], step.offsets[1]});
     }
   }
-  pieces.resize(line_.pieces_end = end);
-  return std::exchange(line_, Recipe{end, 0, tables_.steps.size(), 0, 0});
-}
-
-void RecipeWriter::add_step(const Window& window, int width, bool ends_round) {
-  std::string control(vector_bytes_, static_cast<char>(kUnusedByte));
-  for_each_bit(window.lanes,
-               [&](int lane) { route(control, lane * lane_width_, window.elements[lane], width); });
-  steps_.push_back({window.start * width, 0, intern(control), ends_round, 0});
-}
-
-// `taken` counts each lane's terms in earlier rounds.
-void RecipeWriter::add_weights(LaneTerms terms, std::span<const Window> round,
-                               std::span<int> taken) {
-  weights_.resize(lanes_);
-  for (std::vector<Term>& lane : weights_) lane.clear();
-  for (const Window& window : round) {
-    for_each_bit(window.lanes, [&](int lane) {
-      weights_[lane].push_back({terms[lane][taken[lane]++].weight, 0});
-    });
+  const size_t whole = elements / lanes;
+  for (size_t i = 0; i < vectors.size();) {
+    const Steps& steps = vectors[i];
+    Loop loop = find_repeats(std::span(vectors).subspan(i, std::max<size_t>(whole - i, 1)));
+    loop.partial_bytes = i < whole ? 0 : elements % lanes * format.target_width;
+    i += loop.vectors;
+    program.steps.insert(program.steps.end(), steps.begin(), steps.end());
+    if (!loop.is_plain) program.shuffles += int64_t{loop.vectors} * loop.steps;
+    if (!loop.repeats) program.lone_shuffles += loop.steps;
+    Loop* const last = program.loops.empty() ? nullptr : &program.loops.back();
+    if (last && !last->repeats && !loop.repeats && last->steps == loop.steps &&
+        !loop.partial_bytes && last->vectors < kMaxLoneVectors) {
+      ++last->vectors;
+    } else {
+      program.loops.push_back(loop);
+    }
   }
-  const std::span<const Window> windows = *weight_finder_.cover(weights_);
-  for (const Window& window : windows) add_step(window, lane_width_, &window == &windows.back());
+  return program;
 }
 
-bool RecipeWriter::continues_last_piece() const {
-  if (run_vectors_ == 0 || tables_.pieces.back().steps != steps_.size()) return false;
-  const int64_t advance = int64_t{tables_.pieces.back().vectors} * vector_bytes_;
-  return std::ranges::equal(
-      std::span(tables_.steps).last(steps_.size()), steps_,
-      [&](const Step& last, const Step& next) { return last.offset + advance == next.offset; });
-}
-
-uint16_t RecipeWriter::intern(const std::string& control) {
-  const size_t offset = control_numbers_.size() * vector_bytes_;
-  const auto [entry, is_new] = control_numbers_.try_emplace(control, control_numbers_.size());
-  if (is_new) {
-    tables_.controls.resize(offset / kCacheLineBytes + 1);
-    memcpy(tables_.controls.back().bytes + offset % kCacheLineBytes, control.data(), vector_bytes_);
+// Covers each half of the vector apart, and pairs their loads round by round. Where a shuffle spans
+// the whole vector, the second half is empty.
+Assembler::Steps Assembler::assemble_vector(LaneTerms terms) {
+  const int lanes = isa_.shuffle_bytes / format_.lane_width;
+  const LaneTerms halves[] = {terms.first(lanes), terms.subspan(lanes)};
+  const int length = isa_.shuffle_bytes / format_.source_width;
+  const std::vector<Load> loads[] = {find_loads(halves[0], length), find_loads(halves[1], length)};
+  std::array<size_t, kMaxLanes> taken[2] = {};  // each lane's terms in earlier rounds
+  Steps steps;
+  for (Halves left{loads[0], loads[1]}; !left[0].empty() || !left[1].empty();) {
+    const Halves round{take_round(left[0]), take_round(left[1])};
+    add_round(round, false, steps);
+    if (!format_.is_weighted) continue;
+    const auto find_weights = [&](int half) {
+      std::vector<std::vector<Term>> weights(lanes);
+      for (const Load& load : round[half]) {
+        for_each_bit(load.lanes, [&](int lane) {
+          weights[lane] = {{halves[half][lane][taken[half][lane]++].weight, 0}};
+        });
+      }
+      return find_loads(weights, lanes);
+    };
+    add_round({find_weights(0), find_weights(1)}, true, steps);
   }
-  return entry->second;
+  return steps;
+}
+
+void Assembler::add_round(Halves loads, bool reads_weights, Steps& steps) {
+  const int width = reads_weights ? format_.lane_width : format_.source_width;
+  for (size_t i = 0; i < std::max(loads[0].size(), loads[1].size()); ++i) {
+    Step& step = steps.emplace_back();
+    step.reads_weights = reads_weights;
+    std::string control(isa_.vector_bytes, static_cast<char>(kUnusedByte));
+    for (int half : {0, 1}) {
+      const bool is_idle = i >= loads[half].size();  // then it loads what the other does
+      const Load& load = loads[half ^ is_idle][i];
+      step.offsets[half] = load.start * width;
+      for_each_bit(is_idle ? 0 : load.lanes, [&](int lane) {
+        char* const bytes = &control[half * isa_.shuffle_bytes + lane * format_.lane_width];
+        std::iota(bytes, bytes + width, static_cast<char>(load.elements[lane] * width));
+      });
+    }
+    const auto [entry, is_new] =
+        known_controls_.try_emplace(control, known_controls_.size() * control.size());
+    step.control = entry->second;
+    if (!is_new) continue;
+    controls_.resize(step.control / kCacheLineBytes + 1);
+    memcpy(controls_.back().bytes + step.control % kCacheLineBytes, control.data(), control.size());
+  }
+  steps.back().ends_round = true;
+}
+
+// The loop of the first vectors if enough of them repeat, and else of the first alone.
+Loop Assembler::find_repeats(std::span<const Steps> vectors) const {
+  const Steps& first = vectors[0];
+  const Loop alone{1, static_cast<uint32_t>(first.size()), false, false, 0, 0, 0};
+  if (vectors.size() < kBlockLines || vectors[1].size() != first.size()) return alone;
+  Loop loop = alone;
+  const auto advance = [&](const Step& step) -> int64_t& {
+    return step.reads_weights ? loop.weight_step : loop.source_step;
+  };
+  for (size_t i = 0; i < first.size(); ++i) {
+    advance(first[i]) = vectors[1][i].offsets[0] - first[i].offsets[0];
+  }
+  const auto repeats = [&](const Step& step, const Step& later) {
+    const int64_t shift = advance(step) * loop.vectors;
+    return later.control == step.control && later.ends_round == step.ends_round &&
+           later.offsets[0] == step.offsets[0] + shift &&
+           later.offsets[1] == step.offsets[1] + shift;
+  };
+  while (loop.vectors < vectors.size() && std::ranges::equal(first, vectors[loop.vectors], repeats))
+    ++loop.vectors;
+  loop.vectors -= loop.vectors % kBlockLines;
+  if (loop.vectors < kMinRepeats) return alone;
+
+  loop.repeats = true;
+  loop.is_plain = !format_.is_weighted && std::ranges::all_of(first, [&](const Step& step) {
+    const uint8_t* const control = reinterpret_cast<uint8_t*>(controls_.data()) + step.control;
+    for (int i = 0; i < isa_.vector_bytes; ++i) {
+      if (control[i] != i % isa_.shuffle_bytes) return false;
+    }
+    return step.offsets[1] - step.offsets[0] == isa_.vector_bytes - isa_.shuffle_bytes;
+  });
+  return loop;
 }
 
 }  // namespace jaxpad::cpu

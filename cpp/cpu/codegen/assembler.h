@@ -1,78 +1,44 @@
-// Turns the terms of a line's elements into loads and shuffles. Knows nothing of index rules.
+// Turns the terms of a line's elements into a shuffle program. Knows nothing of index rules.
 #pragma once
 
-#include <cstdint>
-#include <span>
+#include <functional>
 #include <string>
 #include <unordered_map>
-#include <vector>
 
 #include "cpu/codegen/loads.h"
+#include "cpu/codegen/program.h"
 #include "cpu/simd/interpreter.h"
 
 namespace jaxpad::cpu {
 
-// Where one recipe lies in the tables.
-struct Recipe {
-  size_t first_piece, pieces_end, first_step;
-  int64_t reach;     // the offset of its last window
-  int64_t shuffles;  // its steps outside runs
-};
-
-struct RecipeTables {
-  struct alignas(kCacheLineBytes) CacheLine {
-    uint8_t bytes[kCacheLineBytes];
-  };
-
-  std::vector<Piece> pieces;
-  std::vector<Step> steps;
-  std::vector<CacheLine> controls;
-
-  int64_t bytes() const {
-    return pieces.size() * sizeof(Piece) + steps.size() * sizeof(Step) +
-           controls.size() * sizeof(CacheLine);
-  }
-};
-
-class RecipeWriter {
+class Assembler {
  public:
+  // A lane is wider than the elements where those meet float32 weights.
   struct Format {
-    int source_width, lane_width;
+    int source_width, lane_width, target_width;
     bool is_weighted;
   };
 
-  RecipeWriter(Format format, int vector_bytes, int64_t most_bytes, RecipeTables& tables);
+  // Adds each new control to `controls`.
+  Assembler(const Interpreter& isa, std::vector<CacheLine>& controls)
+      : isa_(isa), controls_(controls) {}
 
-  // Elements per vector.
-  int lanes() const { return lanes_; }
-
-  // Says whether the lines that share the next recipe lie before its own in the source.
-  void start_line(bool shifts_back) { source_finder_.aligns = !shifts_back; }
-
-  // Adds a line's next vector. Only a line's last may have fewer lanes than lanes(). Returns false
-  // if the tables cannot hold it.
-  bool add_vector(LaneTerms terms);
-
-  Recipe finish_line();
+  // list(i, terms) appends the terms of element i.
+  Program assemble(Format format, int64_t elements,
+                   const std::function<void(int64_t, std::vector<Term>&)>& list);
 
  private:
-  void add_step(const Window& window, int width, bool ends_round);
-  void add_weights(LaneTerms terms, std::span<const Window> round, std::span<int> taken);
-  uint16_t intern(const std::string& control);
-  bool continues_last_piece() const;
+  using Steps = std::vector<Step>;
+  using Halves = std::array<std::span<const Load>, 2>;
 
-  RecipeTables& tables_;
-  const int64_t most_bytes_;
-  const bool is_weighted_;
-  const int source_width_, lane_width_, lanes_, vector_bytes_;
-  WindowFinder source_finder_, weight_finder_;
-  std::unordered_map<std::string, uint16_t> control_numbers_;
-  uint16_t plain_load_;                     // the control that takes a whole vector in order
-  std::vector<Step> steps_;                 // of the latest vector
-  std::vector<std::vector<Term>> weights_;  // of the latest round
-  Recipe line_{};
-  // How many of the latest vectors are plain loads, each a vector further on than the last.
-  size_t run_vectors_ = 0;
+  Steps assemble_vector(LaneTerms terms);
+  void add_round(Halves loads, bool reads_weights, Steps& steps);
+  Loop find_repeats(std::span<const Steps> vectors) const;
+
+  const Interpreter& isa_;
+  std::vector<CacheLine>& controls_;
+  std::unordered_map<std::string, uint32_t> known_controls_;
+  Format format_{};
 };
 
 }  // namespace jaxpad::cpu

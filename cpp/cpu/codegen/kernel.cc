@@ -1,88 +1,157 @@
 #include "cpu/codegen/kernel.h"
 
 #include <algorithm>
-#include <stdexcept>
+#include <map>
 
-#include "cpu/tuning.h"
+#include "cpu/codegen/assembler.h"
+#include "cpu/codegen/prefetch.h"
+#include "cpu/codegen/tiling.h"
+#include "cpu/runtime/scatter.h"
 
 namespace jaxpad::cpu {
 namespace {
 
-// In nanoseconds per call, apart from the memory traffic.
-double cost(const Layout& layout, double steps) {
-  return layout.cost + steps * (kCostPerStep + layout.lone_share * kCostPerLoneStep);
+// Returns the first place that `count` indices of a resized dimension read, and lists the others
+// relative to it. Lines with equal lists can share a program.
+int64_t resize_pattern(const Geometry& geometry, int dim, int64_t first, int64_t count,
+                       std::vector<int64_t>& pattern) {
+  const NearestRule<int64_t>& rule = geometry.rules[geometry.dims[dim].axis].nearest;
+  const bool gathers = geometry.plan.gathers();
+  const auto at = [&](int64_t i) { return gathers ? rule.read(0, i) : rule.first_position(i); };
+  const int64_t origin = at(first);
+  for (int64_t i = 1; i < count + !gathers; ++i) pattern.push_back(at(first + i) - origin);
+  return origin * geometry.source_stride(dim);
 }
 
-// `steps` is what a call is expected to take, whatever its layout. `known` need not be redone.
-Code compile_cheapest(const Geometry& geometry, std::vector<Layout>& layouts, int vector_bytes,
-                      double steps, Code known = {}) {
-  std::ranges::stable_sort(layouts, {}, [&](const Layout& layout) { return cost(layout, steps); });
-  const double dear = cost(layouts.front(), steps) * kCostRatioToSaveMemory +
-                      traffic_bytes(geometry.plan) * kCostPerByteToSaveMemory;
-  for (const int64_t most_bytes : {kUsualProgramBytes, kMaxProgramBytes}) {
-    for (const Layout& layout : layouts) {
-      if (cost(layout, steps) > dear && most_bytes < kMaxProgramBytes) break;
-      if (layout.swept == known.layout.swept && layout.chunk == known.layout.chunk &&
-          known.table_bytes() <= most_bytes)
-        return known;
-      if (auto code = compile(geometry, layout, nullptr, vector_bytes, most_bytes)) return *code;
+// With a tiling, lines take two passes.
+Code compile(const Geometry& geometry, const Interpreter& isa, const Schedule& schedule,
+             const Tiling* tiling = nullptr) {
+  const Plan& plan = geometry.plan;
+  const int split = schedule.split;
+  Code code;
+  code.schedule = schedule;
+  Assembler assembler(isa, code.controls);
+  const Assembler::Format format{geometry.source_width, plan.extra_width(), geometry.target_width,
+                                 is_weighted(plan.operation)};
+  const auto indices_in = [&](int64_t line) {
+    return std::min(schedule.chunk, geometry.dims[split].size - line * schedule.chunk);
+  };
+  const auto compile_line = [&](int64_t variant, int64_t number) {
+    LineTerms line(geometry, split, schedule.start(geometry, variant, number));
+    return assembler.assemble(
+        format, tiling ? tiling->slots() : indices_in(number) * schedule.inner_elements,
+        [&](int64_t i, auto& terms) { line.list(tiling ? tiling->element_at(i) : i, terms); });
+  };
+
+  const double runs = schedule.slabs * schedule.mean_rows(geometry) / schedule.variants.size();
+  for (size_t variant = 0; variant < schedule.variants.size(); ++variant) {
+    std::map<std::vector<int64_t>, std::pair<size_t, int64_t>>
+        known;  // to a program and its origin
+    for (Segment& segment : code.schedule.variants[variant]) {
+      const int64_t line = segment.first_line;
+      segment.program = code.programs.size();
+      if (geometry.axis(split).rule.resizes()) {
+        std::vector<int64_t> pattern;
+        const int64_t origin =
+            resize_pattern(geometry, split, line * schedule.chunk, indices_in(line), pattern);
+        const auto model = known.try_emplace(std::move(pattern), segment.program, origin).first;
+        segment.program = model->second.first;
+        segment.source_offset = origin - model->second.second;
+      }
+      if (segment.program == code.programs.size())
+        code.programs.push_back(compile_line(variant, line));
+      code.shuffles += runs * segment.lines * code.programs[segment.program].shuffles;
+      code.lone_shuffles += runs * segment.lines * code.programs[segment.program].lone_shuffles;
     }
   }
-  throw std::logic_error("jaxpad: not even a line of one element could be compiled");
+  const int64_t slots = tiling ? tiling->slots() : schedule.line_elements();
+  code.line_vectors = ceil_div<int64_t>(slots * format.lane_width, isa.vector_bytes);
+  if (!tiling) return code;
+
+  const int width = geometry.target_width;
+  const auto move_line = [&](int64_t line) {
+    return assembler.assemble(
+        {width, width, width, false}, indices_in(line) * schedule.inner_elements,
+        [&](int64_t i, auto& terms) { terms.push_back({tiling->slot_of(i), 0}); });
+  };
+  // The spare cache line takes the end of the last load. An odd number of them keeps a block's
+  // lines in different sets of the cache.
+  const int64_t cache_lines = (ceil_div<int64_t>(slots * width, kCacheLineBytes) + 1) | 1;
+  code.second_pass = {move_line(0), move_line(schedule.lines_per_slab - 1),
+                      cache_lines * kCacheLineBytes};
+  code.shuffles += schedule.lines() *
+                   (code.second_pass->whole_line.shuffles + code.line_vectors * kShufflesPerTile);
+  return code;
 }
 
-// Replaces `code` if staging its lines, or longer ones, is clearly faster.
-void try_staging(const Geometry& geometry, const std::vector<Layout>& layouts, int vector_bytes,
-                 Code& code) {
-  struct Candidate {
-    double cost;
-    const Layout* layout;
-    Boxes boxes;
-  };
-  const double limit = cost(code.layout, code.steps) * kMaxStagedShare;
-  std::vector<Candidate> candidates;
-  for (const Layout& layout : layouts) {
-    const int64_t line_bytes = layout.line_elements() * byte_width(geometry.plan.target_type);
-    if (line_bytes < kMinStagedVectors * vector_bytes || layout.cost > limit) continue;
-    const Boxes boxes(geometry, layout, vector_bytes);
-    candidates.push_back({cost(layout, boxes.steps() * layout.lines()), &layout, boxes});
+// In nanoseconds per call, apart from the memory traffic.
+double cost(const Schedule& schedule, double shuffles, double lone_shuffles) {
+  return schedule.cost + shuffles * kCostPerShuffle +
+         lone_shuffles * schedule.lone_share * kCostPerLoneShuffle;
+}
+
+// Replaces `code` if two passes, over its lines or longer ones, are clearly faster.
+void try_tiling(const Geometry& geometry, const Interpreter& isa,
+                const std::vector<Schedule>& schedules, Code& code) {
+  const double limit = cost(code.schedule, code.shuffles, code.lone_shuffles) * kMaxTiledShare;
+  double least = limit;
+  std::optional<std::pair<const Schedule*, Tiling>> best;
+  for (const Schedule& schedule : schedules) {
+    if (schedule.cost > least) continue;
+    const Tiling tiling(geometry, schedule, isa.shuffle_bytes);
+    const double shuffles =
+        tiling.shuffles() * schedule.lines() * isa.shuffle_bytes / isa.vector_bytes;
+    if (const double own = cost(schedule, shuffles, shuffles); own < least) {
+      least = own, best = {&schedule, tiling};
+    }
   }
-  std::ranges::stable_sort(candidates, {}, &Candidate::cost);
-  for (const Candidate& candidate : candidates) {
-    if (!(candidate.cost < limit)) return;
-    auto staged =
-        compile(geometry, *candidate.layout, &candidate.boxes, vector_bytes, kUsualProgramBytes);
-    if (!staged) continue;
-    if (cost(staged->layout, staged->steps) < limit) code = std::move(*staged);
-    return;
-  }
+  if (!best) return;
+  Code tiled = compile(geometry, isa, *best->first, &best->second);
+  if (cost(tiled.schedule, tiled.shuffles, tiled.lone_shuffles) < limit) code = std::move(tiled);
 }
 
 }  // namespace
 
-Program::Program(Plan given, const Interpreter& isa)
-    : geometry(std::move(given)),
-      kernel(isa.select(geometry.plan.operation, geometry.plan.target_type)),
-      unstaging_kernel(isa.select(Operation::kGather, geometry.plan.target_type)) {
+Kernel::Kernel(Plan given, const Interpreter& isa) : geometry(std::move(given)), isa(isa) {
   const Plan& plan = geometry.plan;
-  if (plan.target_elements() == 0) return;
-  std::vector<Layout> layouts = list_layouts(geometry);
-  code = compile_cheapest(geometry, layouts, isa.vector_bytes, 0);
-  const int64_t bytes = traffic_bytes(plan);
+  if (plan.target_elements() == 0 || (scatters = must_scatter(geometry))) return;
+  // A mean's error is that of two sums.
+  const int sums = plan.operation == Operation::kWeightedMean ? 2 : 1;
+  run = isa.select(plan.operation, geometry.most_terms(0) * sums > kMaxFloat32Terms);
+  run_second_pass = isa.select(Operation::kGather, false);
+
+  // How many shuffles a call takes is known only once it is compiled, and may change the choice.
+  const std::vector<Schedule> schedules = list_schedules(geometry);
+  const auto cheapest = [&] {
+    return std::ranges::min_element(schedules, {}, [&](const Schedule& schedule) {
+      return cost(schedule, code.shuffles, code.lone_shuffles);
+    });
+  };
+  const auto first = cheapest();
+  code = compile(geometry, isa, *first);
+  const int64_t bytes = geometry.traffic_bytes();
   const bool is_small = bytes <= kMaxSmallCallBytes;
-  const double lone_limit = kMaxLoneStepsPerByte / (is_weighted(plan.operation) ? 2 : 1);
-  if (const double steps = code.steps; is_small || steps > bytes * lone_limit) {
+  if (is_small || code.lone_shuffles > bytes * kMaxLoneShufflesPerByte) {
     block_lines = kBlockLines;
-    code = compile_cheapest(geometry, layouts, isa.vector_bytes, steps, std::move(code));
+    if (const auto second = cheapest(); second != first) code = compile(geometry, isa, *second);
   }
-  if (code.steps >
-      std::max(kMinStepsToStage, kMaxDirectStepsPerVector * bytes / isa.vector_bytes)) {
-    try_staging(geometry, layouts, isa.vector_bytes, code);
+  if (code.shuffles >
+      std::max(kMinShufflesToTile, kMaxShufflesPerVector * bytes / isa.vector_bytes)) {
+    try_tiling(geometry, isa, schedules, code);
   }
-  const bool has_blocks =
-      code.layout.abreast ? code.layout.abreast->size >= kBlockLines : block_lines > 1;
-  may_stream = isa.streams && !has_blocks && !code.unstaging;
+  const int64_t block_bytes = kBlockLines * code.schedule.line_elements() * geometry.target_width;
+  may_stream =
+      isa.flush && !code.second_pass && (block_lines == 1 || block_bytes <= kMaxStreamedBlockBytes);
   if (!is_small) lookahead = plan_prefetches(geometry, block_lines, code);
+}
+
+int64_t Kernel::bytes() const {
+  const auto held = [](const auto& list) { return list.capacity() * sizeof list[0]; };
+  int64_t bytes = sizeof *this + held(geometry.rules) + held(code.controls) + held(code.programs);
+  for (const Program& program : code.programs) bytes += held(program.loops) + held(program.steps);
+  for (const auto& segments : code.schedule.variants) bytes += held(segments);
+  if (code.second_pass) bytes += 2 * held(code.second_pass->whole_line.steps);
+  return bytes;
 }
 
 }  // namespace jaxpad::cpu

@@ -1,28 +1,52 @@
-// A plan compiled for the vector kernels, in the layout that promises to be fastest.
+// A plan compiled for one instruction set, by the schedule that promises to be fastest.
 #pragma once
 
-#include "cpu/codegen/compile.h"
-#include "cpu/codegen/prefetch.h"
+#include <optional>
+
+#include "cpu/codegen/program.h"
+#include "cpu/schedule/schedule.h"
 #include "cpu/simd/interpreter.h"
 
 namespace jaxpad::cpu {
 
-inline int64_t target_bytes(const Plan& plan) {
-  return plan.target_elements() * byte_width(plan.target_type);
-}
+// The move from scratch memory to the target. See tiling.h.
+struct SecondPass {
+  Program whole_line, last_line;
+  int64_t scratch_bytes;  // for one line
+};
 
-inline int64_t traffic_bytes(const Plan& plan) {
-  return target_bytes(plan) + plan.source_elements() * byte_width(plan.source_type);
-}
+// The programs of one schedule.
+struct Code {
+  Schedule schedule;
+  std::vector<Program> programs;
+  std::vector<CacheLine> controls;
+  std::optional<SecondPass> second_pass;
+  int64_t line_vectors = 0;
+  double shuffles = 0, lone_shuffles = 0;  // about how many one call takes; see Program
+};
 
-struct Program {
-  Program(Plan plan, const Interpreter& isa);
+// Where the kernel will soon read and write as it does now: further on along one dimension.
+struct Lookahead {
+  int dim = 0;
+  // If above 1, that dimension is visited phase by phase: with 3, as 0 3 6 1 4 2 5. A strided sum
+  // then stays with the same taps, and reads on where it left off.
+  int64_t phases = 1;
+  int64_t source_bytes = 0, target_bytes = 0;
+};
+
+struct Kernel {
+  Kernel(Plan plan, const Interpreter& isa);
+
+  // About how much memory it holds.
+  int64_t bytes() const;
 
   Geometry geometry;
-  LineKernel kernel, unstaging_kernel;
-  Code code;  // empty where the target is
+  const Interpreter& isa;
+  bool scatters = false;  // see runtime/scatter.h
+  Code code;              // empty if it scatters, or if the target is
+  RunLines run = nullptr, run_second_pass = nullptr;
   int block_lines = 1;
-  bool may_stream = false;  // it writes one line at a time, straight to the target
+  bool may_stream = false;
   Lookahead lookahead;
 };
 

@@ -1,27 +1,19 @@
 #include "cpu/codegen/loads.h"
 
 #include <algorithm>
-#include <bit>
 #include <tuple>
 
-#include "cpu/tuning.h"
-
 namespace jaxpad::cpu {
+namespace {
 
-std::optional<std::span<const Window>> WindowFinder::cover(LaneTerms terms) {
-  const size_t least = std::ranges::max_element(terms, {}, &std::vector<Term>::size)->size();
-  if (least > kMaxVectorSteps || !try_cover(terms, latest_best_, kMaxVectorSteps, best_)) return {};
-  const Anchor anchor =
-      latest_best_ == Anchor::kEarliestTap ? Anchor::kLastAddress : Anchor::kEarliestTap;
-  if (least > 1 && best_.size() > least && try_cover(terms, anchor, best_.size() - 1, other_)) {
-    std::swap(best_, other_);
-    latest_best_ = anchor;
-  }
-  return best_;
-}
+// Which term the next load is laid around. Neither is best for every layout of the source.
+enum class Anchor {
+  kEarliestTap,  // where positions are neighbours: all lanes take one tap, then the next
+  kLastAddress,  // where taps are neighbours: all lanes take one position, then the one before
+};
 
-bool WindowFinder::try_cover(LaneTerms terms, Anchor anchor, size_t most,
-                             std::vector<Window>& windows) const {
+// Gives up at `most` loads.
+std::vector<Load> cover(LaneTerms terms, int length, Anchor anchor, size_t most) {
   std::array<const Term*, kMaxLanes> next;
   uint64_t waiting = 0;
   for (size_t lane = 0; lane < terms.size(); ++lane) {
@@ -32,28 +24,36 @@ bool WindowFinder::try_cover(LaneTerms terms, Anchor anchor, size_t most,
     if (anchor == Anchor::kLastAddress) return a->source > b->source;
     return std::tie(a->weight, a->source) < std::tie(b->weight, b->source);
   };
-  for (windows.clear(); waiting != 0;) {
-    if (windows.size() == most) return false;
+  std::vector<Load> loads;
+  while (waiting != 0 && loads.size() < most) {
     const Term* first = next[std::countr_zero(waiting)];
     for_each_bit(waiting, [&](int lane) { first = std::min(first, next[lane], precedes); });
-    const int64_t low = first->source - (anchor == Anchor::kLastAddress ? length_ - 1 : 0);
+    const int64_t low = first->source - (anchor == Anchor::kLastAddress ? length - 1 : 0);
 
-    Window& window = windows.emplace_back(Window{first->source, 0, {}});
-    int64_t last = low;
+    Load& load = loads.emplace_back(Load{first->source, 0, {}});
     for_each_bit(waiting, [&](int lane) {
       const int64_t source = next[lane]->source;
-      if (source < low || source >= low + length_) return;
-      window.lanes |= uint64_t{1} << lane;
-      window.start = std::min(window.start, source), last = std::max(last, source);
+      if (source < low || source >= low + length) return;
+      load.lanes |= uint64_t{1} << lane;
+      load.start = std::min(load.start, source);
     });
-    // A load within one cache line costs half as much.
-    if (aligns && window.start / length_ == last / length_) window.start -= window.start % length_;
-    for_each_bit(window.lanes, [&](int lane) {
-      window.elements[lane] = static_cast<uint8_t>(next[lane]++->source - window.start);
+    for_each_bit(load.lanes, [&](int lane) {
+      load.elements[lane] = static_cast<uint8_t>(next[lane]++->source - load.start);
       if (next[lane] == std::to_address(terms[lane].end())) waiting &= ~(uint64_t{1} << lane);
     });
   }
-  return true;
+  return loads;
+}
+
+}  // namespace
+
+std::vector<Load> find_loads(LaneTerms terms, int length) {
+  size_t least = 0;
+  for (const std::vector<Term>& lane : terms) least = std::max(least, lane.size());
+  std::vector<Load> loads = cover(terms, length, Anchor::kEarliestTap, SIZE_MAX);
+  if (least <= 1 || loads.size() == least) return loads;
+  std::vector<Load> others = cover(terms, length, Anchor::kLastAddress, loads.size());
+  return std::move(others.size() < loads.size() ? others : loads);
 }
 
 }  // namespace jaxpad::cpu

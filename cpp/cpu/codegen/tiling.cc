@@ -5,68 +5,69 @@
 #include <limits>
 #include <set>
 
-#include "cpu/schedule/terms.h"
+#include "cpu/codegen/loads.h"
 #include "cpu/tuning.h"
 
 namespace jaxpad::cpu {
 
-Boxes::Boxes(const Geometry& geometry, const Layout& layout, int vector_bytes)
-    : lanes_(vector_bytes / geometry.plan.extra_width()) {
-  list_sides(geometry, layout);
+Tiling::Tiling(const Geometry& geometry, const Schedule& schedule, int shuffle_bytes)
+    : lanes_(shuffle_bytes / geometry.plan.extra_width()) {
+  list_sides(geometry, schedule);
   // Start from the target's own order, and move one bit at a time for as long as that helps.
   int spare = std::countr_zero<unsigned>(lanes_);
   for (Side& side : sides_) {
     for (; spare > 0 && side.extent() < side.length; --spare) ++side.bits;
   }
-  steps_ = estimate(geometry, layout, vector_bytes);
+  shuffles_ = estimate(geometry, schedule, shuffle_bytes);
   for (std::vector<Side> start; start != sides_;) {
     start = sides_;
     for (size_t from = 0; from < start.size(); ++from) {
       for (size_t to = 0; to < start.size(); ++to) {
-        if (from == to || start[from].bits == 0 || start[to].boxes() == 1) continue;
-        Boxes trial = *this;
+        if (from == to || start[from].bits == 0 || start[to].tiles() == 1) continue;
+        Tiling trial = *this;
         trial.sides_ = start;
         --trial.sides_[from].bits, ++trial.sides_[to].bits;
-        trial.steps_ = trial.estimate(geometry, layout, vector_bytes);
-        if (trial.steps_ < steps_) *this = trial;
+        trial.shuffles_ = trial.estimate(geometry, schedule, shuffle_bytes);
+        if (trial.shuffles_ < shuffles_) *this = trial;
       }
     }
   }
 }
 
-int64_t Boxes::slots() const {
+int64_t Tiling::slots() const {
   int64_t slots = lanes_;
-  for (const Side& side : sides_) slots *= side.boxes();
+  for (const Side& side : sides_) slots *= side.tiles();
   return slots;
 }
 
-int64_t Boxes::slot_of(int64_t element) const {
-  int64_t slot = 0, lane_stride = 1, box_stride = lanes_;
+int64_t Tiling::slot_of(int64_t element) const {
+  int64_t slot = 0, lane_stride = 1, tile_stride = lanes_;
   for (const Side& side : sides_) {
     const int64_t at = element % side.dim_end / side.stride % side.length;
-    slot += (at & (side.extent() - 1)) * lane_stride + (at >> side.bits) * box_stride;
-    lane_stride <<= side.bits, box_stride *= side.boxes();
+    slot += (at & (side.extent() - 1)) * lane_stride + (at >> side.bits) * tile_stride;
+    lane_stride <<= side.bits, tile_stride *= side.tiles();
   }
   return slot;
 }
 
-int64_t Boxes::element_at(int64_t slot) const {
-  int64_t lane = slot % lanes_, box = slot / lanes_, element = 0;
+int64_t Tiling::element_at(int64_t slot) const {
+  int64_t lane = slot % lanes_, tile = slot / lanes_, element = 0;
   for (const Side& side : sides_) {
-    const int64_t at = (box % side.boxes() << side.bits) + (lane & (side.extent() - 1));
-    lane >>= side.bits, box /= side.boxes();
+    const int64_t at = (tile % side.tiles() << side.bits) + (lane & (side.extent() - 1));
+    lane >>= side.bits, tile /= side.tiles();
     element += at * side.stride;
-    if (at >= side.length || element >= side.dim_end) return kPadding;
+    if (at >= side.length || element >= side.dim_end) return -1;
   }
-  return lane == 0 ? element : kPadding;
+  return lane == 0 ? element : -1;
 }
 
-void Boxes::list_sides(const Geometry& geometry, const Layout& layout) {
+void Tiling::list_sides(const Geometry& geometry, const Schedule& schedule) {
   int64_t stride = 1, length = 1;
-  for (int dim = static_cast<int>(geometry.dims.size()) - 1; dim >= layout.swept; --dim) {
-    length *= dim == layout.swept ? layout.chunk : geometry.dims[dim].size;
-    if (dim > layout.swept && geometry.dims[dim].is_tap && geometry.dims[dim - 1].is_tap) continue;
-    const RuleSpec& rule = geometry.plan.axes[geometry.dims[dim].axis].rule;
+  for (int dim = geometry.rank() - 1; dim >= schedule.split; --dim) {
+    length *= dim == schedule.split ? schedule.chunk : geometry.dims[dim].size;
+    if (dim > schedule.split && geometry.dims[dim].is_tap && geometry.dims[dim - 1].is_tap)
+      continue;
+    const RuleSpec& rule = geometry.axis(dim).rule;
     const int64_t phases = geometry.plan.gathers() ? 1 : std::min(rule.stride, length);
     if (phases > 1) sides_.push_back({stride, phases, stride * length});
     if (length > phases) {
@@ -76,32 +77,29 @@ void Boxes::list_sides(const Geometry& geometry, const Layout& layout) {
   }
 }
 
-// From one vector of each pass, in the middle of the target.
-double Boxes::estimate(const Geometry& geometry, const Layout& layout, int vector_bytes) const {
-  const Plan& plan = geometry.plan;
-  const int width = byte_width(plan.target_type);
-  if (slots() * width > kMaxStageBytes) return std::numeric_limits<double>::infinity();
+// From one shuffle of each pass, in the middle of the target.
+double Tiling::estimate(const Geometry& geometry, const Schedule& schedule,
+                        int shuffle_bytes) const {
+  const int width = geometry.target_width;
+  if (slots() * width > kMaxScratchBytes) return std::numeric_limits<double>::infinity();
   std::vector<int64_t> start(geometry.dims.size());
-  for (int dim = 0; dim < layout.swept; ++dim) start[dim] = geometry.dims[dim].size / 2;
-  start[layout.swept] = (layout.lines_per_sweep - 1) / 2 * layout.chunk;
+  for (int dim = 0; dim < schedule.split; ++dim) start[dim] = geometry.dims[dim].size / 2;
+  start[schedule.split] = (schedule.lines_per_slab - 1) / 2 * schedule.chunk;
   int64_t middle = 0;
-  for (const Side& side : sides_) middle += (side.boxes() - 1) / 2 * side.extent() * side.stride;
+  for (const Side& side : sides_) middle += (side.tiles() - 1) / 2 * side.extent() * side.stride;
 
   std::vector<std::vector<Term>> terms(lanes_);
-  LineTerms line(geometry, layout.swept, start);
+  LineTerms line(geometry, schedule.split, start);
   for (int lane = 0; lane < lanes_; ++lane)
     line.list(element_at(slot_of(middle) + lane), terms[lane]);
-  WindowFinder finder(vector_bytes / byte_width(plan.source_type));
-  const auto windows = finder.cover(terms);
-  if (!windows) return std::numeric_limits<double>::infinity();
+  const size_t loads = find_loads(terms, shuffle_bytes / geometry.source_width).size();
 
-  std::set<int64_t> stage_windows;
-  const int moved_lanes = vector_bytes / width;
-  for (int i = 0; i < moved_lanes; ++i) stage_windows.insert(slot_of(middle + i) / moved_lanes);
-  const double moved = ceil_div<int64_t>(layout.line_elements(), moved_lanes);
-  return slots() / lanes_ *
-             (windows->size() * rows_per_line(geometry, layout) + kStepsPerStagedVector) +
-         moved * stage_windows.size();
+  std::set<int64_t> scratch_loads;
+  const int moved_lanes = shuffle_bytes / width;
+  for (int i = 0; i < moved_lanes; ++i) scratch_loads.insert(slot_of(middle + i) / moved_lanes);
+  const double moved = ceil_div<int64_t>(schedule.line_elements(), moved_lanes);
+  return slots() / lanes_ * (loads * schedule.mean_rows(geometry) + kShufflesPerTile) +
+         moved * scratch_loads.size();
 }
 
 }  // namespace jaxpad::cpu

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
+#include <atomic>
+#include <cstring>
 
 #include "cpu/schedule/terms.h"
-#include "cpu/tuning.h"
 
 namespace jaxpad::cpu {
 namespace {
@@ -13,234 +13,200 @@ namespace {
 // Merged pass-through axes can alternate with the position and tap axes.
 constexpr int kMaxDims = 4 * kMaxSpatialAxes + 2;
 
-// Holds the tail of an Input.
-class PaddedInput {
- public:
-  PaddedInput(const void* data, int64_t bytes)
-      : data_(static_cast<const uint8_t*>(data)), last_window_(bytes - kWidest) {
-    const int64_t kept = std::min(bytes, kWidest);
-    std::copy_n(data_ + (bytes - kept), kept, tail_.begin() + (kWidest - kept));
-  }
+// The `turn`-th of 0 3 6 1 4 2 5, for a size of 7 and 3 phases.
+int64_t index_by_phases(int64_t turn, int64_t size, int64_t phases) {
+  const int64_t fewer = size / phases, with_more = size % phases;
+  const int64_t phase = std::max(turn / (fewer + 1), (turn - with_more) / fewer);
+  return (turn - phase * fewer - std::min(phase, with_more)) * phases + phase;
+}
 
-  Input input() const { return {data_, last_window_, tail_.data()}; }
-
- private:
-  static constexpr int64_t kWidest = 64;  // of any instruction set's windows
-  const uint8_t* data_;
-  int64_t last_window_;
-  std::array<uint8_t, 2 * kWidest> tail_{};
-};
-
-void follow(const RecipeTables& tables, const Recipe& recipe, Lines& lines) {
-  lines.pieces = tables.pieces.data() + recipe.first_piece;
-  lines.pieces_end = tables.pieces.data() + recipe.pieces_end;
-  lines.steps = tables.steps.data() + recipe.first_step;
-  lines.controls = tables.controls.front().bytes;
-  lines.reach = recipe.reach;
+void set_program(Lines& lines, const Program& program) {
+  lines.loops = program.loops.data(), lines.loops_end = lines.loops + program.loops.size();
+  lines.steps = program.steps.data();
 }
 
 class Walker {
  public:
-  Walker(const Program& program, const Buffers& buffers, bool streams)
-      : program_(program),
-        plan_(program.geometry.plan),
-        code_(program.code),
-        layout_(code_.layout),
-        source_width_(byte_width(plan_.source_type)),
-        weight_width_(plan_.extra_width()),
-        index_bytes_(layout_.inner_elements * byte_width(plan_.target_type)),
+  Walker(const Kernel& kernel, const Buffers& buffers, bool streams)
+      : kernel_(kernel),
+        geometry_(kernel.geometry),
+        code_(kernel.code),
+        schedule_(code_.schedule),
         target_(static_cast<uint8_t*>(buffers.target)),
-        source_(buffers.source, plan_.source_elements() * source_width_),
-        extra_(buffers.extra, plan_.weight_elements * weight_width_) {
+        line_bytes_(schedule_.line_elements() * geometry_.target_width) {
+    lines_.controls = reinterpret_cast<const uint8_t*>(code_.controls.data());
     lines_.rows = rows_.data();
-    lines_.source = source_.input(), lines_.extra = extra_.input();
-    // The kernel takes neighbouring lines of a sweep, or one line's taps that are abreast.
-    const std::optional<Straddle>& abreast = layout_.abreast;
-    const int dim = abreast ? abreast->dim : layout_.swept;
-    const int64_t indices = abreast ? 1 : layout_.chunk;
-    target_step_ = abreast ? plan_.axes[program.geometry.dims[dim].axis].tap_stride *
-                                 byte_width(plan_.target_type)
-                           : indices * index_bytes_;
-    lines_.target_step = target_step_;
-    lines_.weight_step = indices * program.geometry.weight_step(dim) * weight_width_;
-    lines_.source_lookahead = program.lookahead.source_bytes;
-    lines_.target_lookahead = program.lookahead.target_bytes;
-    lines_.in_blocks = program.block_lines > 1;
-    if (streams) outlets_.resize(abreast ? abreast->size : 1);
-    if (code_.unstaging) prepare_stage(*code_.unstaging);
+    lines_.in_blocks = kernel.block_lines > 1;
+    lines_.target_step = line_bytes_;
+    lines_.stream = streams ? &stream_ : nullptr;
+    lines_.source = static_cast<const uint8_t*>(buffers.source);
+    lines_.extra = static_cast<const uint8_t*>(buffers.extra);
+    lines_.weight_step =
+        schedule_.chunk * geometry_.weight_stride(schedule_.split) * geometry_.plan.extra_width();
+    lines_.target_lookahead = streams ? 0 : kernel.lookahead.target_bytes;
+
+    const int64_t bytes = geometry_.plan.source_elements() * geometry_.source_width;
+    const int64_t load_bytes = kernel.isa.shuffle_bytes, kept = std::min(bytes, load_bytes);
+    std::copy_n(lines_.source + (bytes - kept), kept, tail_.begin() + (load_bytes - kept));
+    lines_.last_load = bytes - load_bytes, lines_.tail = tail_.data();
+    if (code_.second_pass) prepare_second_pass(code_.second_pass->scratch_bytes);
   }
 
   void walk(int64_t begin, int64_t end) {
-    const Geometry& geometry = program_.geometry;
-    int64_t sweep = begin / layout_.lines_per_sweep;
-    for (int64_t dim = layout_.swept - 1, rest = sweep; dim >= 0; --dim) {
-      index_[dim] = rest % geometry.dims[dim].size;
-      rest /= geometry.dims[dim].size;
+    const int64_t lines = schedule_.lines_per_slab;
+    for (int64_t slab = begin / lines; slab * lines < end; ++slab) {
+      seek(slab);
+      const int64_t stop = std::min(end - slab * lines, lines);
+      for (int64_t line = std::max<int64_t>(begin - slab * lines, 0); line < stop;
+           line += schedule_.lines_per_turn) {
+        for (int64_t tap = 0; tap < schedule_.interleaved_taps; ++tap) {
+          if (schedule_.interleaved_dim >= 0) index_[schedule_.interleaved_dim] = tap;
+          write_slab(line, std::min(line + schedule_.lines_per_turn, stop));
+        }
+      }
     }
-    for (int64_t first; (first = sweep * layout_.lines_per_sweep) < end; ++sweep) {
-      write_sweep(sweep, begin - first, end - first);
-      advance(geometry, 0, layout_.swept, index_.data());
-    }
+    if (!lines_.stream) return;
+    stream_to(nullptr);
+    std::atomic_thread_fence(std::memory_order_seq_cst);  // streaming stores keep no order
   }
 
  private:
-  // Writes those of the sweep's lines that lie in [begin, end).
-  void write_sweep(int64_t sweep, int64_t begin, int64_t end) {
-    int64_t variant = 0, shift = 0;
-    for (const Straddle& straddle : layout_.straddles) {
-      variant = variant * straddle.classes() + straddle.class_of(index_[straddle.dim]);
-      shift += straddle.shift(index_[straddle.dim]) * straddle.source_step;
+  void seek(int64_t slab) {
+    for (int dim = schedule_.split - 1; dim >= 0; --dim) {
+      if (dim == schedule_.interleaved_dim) continue;
+      index_[dim] = slab % geometry_.dims[dim].size, slab /= geometry_.dims[dim].size;
     }
-    row_count_ = last_row_ = 0;
+    if (const Lookahead& ahead = kernel_.lookahead; ahead.phases > 1) {
+      int64_t& index = index_[ahead.dim];
+      index = index_by_phases(index, geometry_.dims[ahead.dim].size, ahead.phases);
+    }
+  }
+
+  // Writes the lines in [begin, end) of the slab at `index_`.
+  void write_slab(int64_t begin, int64_t end) {
+    int64_t variant = 0, shift = 0, slab = 0, last_row = 0;
+    for (const OuterWindow& window : schedule_.outer_windows) {
+      const int64_t own = window.variant_of(index_[window.dim]);
+      variant = variant * window.variants() + own;
+      shift += (index_[window.dim] - window.first_of(own)) * window.interior.source_step;
+    }
+    for (int dim = 0; dim < schedule_.split; ++dim) {
+      slab = slab * geometry_.dims[dim].size + index_[dim];
+    }
+    uint8_t* const target = target_ + slab * geometry_.dims[schedule_.split].size *
+                                          schedule_.inner_elements * geometry_.target_width;
+    row_count_ = 0;
     for_each_row([&](Row row) {
       if (row_count_ < kMaxRows) rows_[row_count_] = row;
-      last_row_ = std::max(last_row_, row.source);
-      ++row_count_;
+      last_row = std::max(last_row, row.source), ++row_count_;
     });
-    sweep_target_ = target_ + sweep * program_.geometry.dims[layout_.swept].size * index_bytes_;
+    if (lines_.stream) stream_to(target + begin * line_bytes_);
 
-    const Recipe* recipe = code_.recipes[variant].data();
-    if (layout_.drift) {
-      for (int64_t line = std::max<int64_t>(begin, 0);
-           line < std::min(end, layout_.lines_per_sweep); ++line) {
-        const auto [model, source_shift] = layout_.drift->likeness(line);
-        write_stretch({line, 1, 0}, recipe[model], shift + source_shift, begin, end);
+    const std::vector<Segment>& segments = schedule_.variants[variant];
+    auto segment = std::ranges::upper_bound(segments, begin, {}, &Segment::first_line) - 1;
+    for (int64_t line = begin, stop; line < end; line = stop, ++segment) {
+      stop = std::min(end, segment->first_line + segment->lines);
+      const int64_t skipped = line - segment->first_line;
+      const Program& program = code_.programs[segment->program];
+      set_program(lines_, program);
+      lines_.reach = program.reach + last_row;
+      lines_.source_step = segment->source_step * geometry_.source_width;
+      lines_.source_offset =
+          (shift + segment->source_offset) * geometry_.source_width + skipped * lines_.source_step;
+      lines_.weight_offset = skipped * lines_.weight_step;
+      write_lines(target, line, stop);
+    }
+  }
+
+  // Writes lines of one segment, in as few calls as the rows and the scratch memory allow.
+  void write_lines(uint8_t* slab, int64_t line, int64_t end) {
+    const bool fits = row_count_ <= kMaxRows || is_move(geometry_.plan.operation);
+    const int64_t at_once = !fits ? 1 : code_.second_pass ? kBlockLines : end - line;
+    for (; line < end; line += at_once) {
+      second_.count = lines_.count = std::min(end - line, at_once);
+      (code_.second_pass ? second_ : lines_).target = slab + line * line_bytes_;
+      fits ? run(std::min<int64_t>(row_count_, kMaxRows)) : run_with_carry();
+      if (const auto& pass = code_.second_pass) {
+        const bool is_last = line == schedule_.lines_per_slab - 1;
+        set_program(second_, is_last ? pass->last_line : pass->whole_line);
+        kernel_.run_second_pass(geometry_.plan, second_);
       }
-      return;
-    }
-    for (const Stretch& stretch : layout_.variants[variant]) {
-      write_stretch(stretch, *recipe++, shift, begin, end);
-    }
-  }
-
-  void write_stretch(const Stretch& stretch, const Recipe& recipe, int64_t shift, int64_t begin,
-                     int64_t end) {
-    follow(code_.tables, recipe, lines_);
-    lines_.reach += last_row_;
-    const int64_t source_step = stretch.source_step * source_width_;
-    lines_.source_step =
-        layout_.abreast ? layout_.abreast->source_step * source_width_ : source_step;
-    const int64_t stop = std::min(end, stretch.first_line + stretch.lines);
-    for (int64_t line = std::max(begin, stretch.first_line); line < stop; ++line) {
-      const int64_t done = line - stretch.first_line;
-      lines_.source_offset = shift * source_width_ + done * source_step;
-      lines_.weight_offset =
-          done * layout_.chunk * program_.geometry.weight_step(layout_.swept) * weight_width_;
-      write_lines(sweep_target_ + line * layout_.chunk * index_bytes_,
-                  layout_.abreast ? layout_.abreast->size : stop - line, line);
-      if (!layout_.abreast) return;
-    }
-  }
-
-  // Those that `lines_` starts at.
-  void write_lines(uint8_t* target, int64_t count, int64_t line) {
-    const bool fits = row_count_ <= kMaxRows || is_move(plan_.operation);
-    const bool takes_one = !fits || outlets_.size() > 1;
-    const int64_t at_once = takes_one ? 1 : code_.unstaging ? kBlockLines : count;
-    for (int64_t done = 0; done < count; done += at_once, target += at_once * target_step_) {
-      lines_.count = std::min(count - done, at_once);
-      if (!code_.unstaging) lines_.target = target;
-      if (!outlets_.empty()) (lines_.outlet = &outlets_[layout_.abreast ? done : 0])->seek(target);
-      fits ? run_pass(std::min<int64_t>(row_count_, kMaxRows), true, true) : sum_in_passes();
-      if (code_.unstaging) unstage(target, line == layout_.lines_per_sweep - 1);
       lines_.source_offset += at_once * lines_.source_step;
       lines_.weight_offset += at_once * lines_.weight_step;
     }
   }
 
-  // Sends `lines_` to the stage, and `staged_` from there to where they would have gone.
-  void prepare_stage(const Unstaging& unstaging) {
-    // Kept, because fresh pages would cost more than a task's work.
-    thread_local std::vector<RecipeTables::CacheLine> stage;
-    stage.resize(
-        std::max<size_t>(stage.size(), kBlockLines * unstaging.stage_bytes / kCacheLineBytes));
-    static constexpr Row kOnlyRow{};
-    staged_ = lines_;
-    staged_.rows = &kOnlyRow, staged_.rows_end = &kOnlyRow + 1;
-    lines_.target = reinterpret_cast<uint8_t*>(stage.data());
-    staged_.source = staged_.extra = {lines_.target, std::numeric_limits<int64_t>::max(), nullptr};
-    lines_.target_step = staged_.source_step = unstaging.stage_bytes;
-    lines_.target_lookahead = staged_.source_lookahead = 0;
+  void run(int64_t rows) {
+    lines_.rows_end = lines_.rows + rows;
+    kernel_.run(geometry_.plan, lines_);
   }
 
-  void unstage(uint8_t* target, bool is_last_line) {
-    const Unstaging& unstaging = *code_.unstaging;
-    follow(unstaging.tables, is_last_line ? unstaging.last_line : unstaging.whole_line, staged_);
-    staged_.target = target, staged_.count = lines_.count;
-    program_.unstaging_kernel(plan_, staged_);
-  }
-
-  void sum_in_passes() {
-    carry_.resize(code_.carry_bytes);
-    lines_.carry = carry_.data();
+  void run_with_carry() {
+    carry_.resize(code_.line_vectors * kCarryVectors * kernel_.isa.vector_bytes);
+    // Only the last call writes the line.
+    StreamBuffer* const stream = std::exchange(lines_.stream, nullptr);
+    lines_.carry = carry_.data(), lines_.leaves_carry = true;
     int rows = 0;
-    bool is_first = true;
     for_each_row([&](Row row) {
-      if (rows == kMaxRows) run_pass(std::exchange(rows, 0), std::exchange(is_first, false), false);
+      if (rows == kMaxRows) run(std::exchange(rows, 0)), lines_.takes_carry = true;
       rows_[rows++] = row;
     });
-    run_pass(rows, is_first, true);
-    lines_.carry = nullptr;
+    lines_.stream = stream, lines_.leaves_carry = false;
+    run(rows);
+    lines_.carry = nullptr, lines_.takes_carry = false;
   }
 
-  void run_pass(int rows, bool is_first, bool is_last) {
-    lines_.rows_end = lines_.rows + rows;
-    lines_.is_first_pass = is_first, lines_.is_last_pass = is_last;
-    program_.kernel(plan_, lines_);
+  // Sends `lines_` to scratch memory, and `second_` from there to where they would have gone.
+  void prepare_second_pass(int64_t scratch_bytes) {
+    // Kept, because fresh pages would cost more than a task's work.
+    thread_local std::vector<CacheLine> scratch;
+    scratch.resize(std::max<size_t>(scratch.size(), kBlockLines * scratch_bytes / kCacheLineBytes));
+    static constexpr Row kOnlyRow{};
+    second_ = lines_;
+    second_.rows = &kOnlyRow, second_.rows_end = &kOnlyRow + 1;
+    second_.source = second_.extra = lines_.target = scratch.front().bytes;
+    second_.last_load = INT64_MAX;
+    second_.source_step = lines_.target_step = scratch_bytes;
+    lines_.target_lookahead = 0, lines_.stream = nullptr;
+  }
+
+  // The next byte belongs at `target`.
+  void stream_to(uint8_t* target) {
+    const auto next = reinterpret_cast<uintptr_t>(target);
+    if (next == stream_.address + stream_.end) return;
+    kernel_.isa.flush(stream_);
+    std::copy(stream_.bytes + stream_.begin, stream_.bytes + stream_.end,
+              reinterpret_cast<uint8_t*>(stream_.address + stream_.begin));
+    stream_.begin = stream_.end = next % kCacheLineBytes;
+    stream_.address = next - stream_.begin;
   }
 
   template <class Visit>
   void for_each_row(Visit visit) const {
-    for_each_term(program_.geometry, 0, layout_.swept, index_.data(), {}, [&](Term term) {
-      visit(Row{term.source * source_width_, term.weight * weight_width_});
+    for_each_term(geometry_, 0, schedule_.split, index_.data(), {}, [&](Term term) {
+      visit(Row{term.source * geometry_.source_width, term.weight * geometry_.plan.extra_width()});
     });
   }
 
-  const Program& program_;
-  const Plan& plan_;
+  const Kernel& kernel_;
+  const Geometry& geometry_;
   const Code& code_;
-  const Layout& layout_;
-  const int source_width_, weight_width_;
-  const int64_t index_bytes_;  // of the target, per index of the swept dimension
+  const Schedule& schedule_;
   uint8_t* const target_;
-  const PaddedInput source_, extra_;
-  int64_t target_step_;
-  uint8_t* sweep_target_;
-  int64_t row_count_, last_row_;  // of the sweep
-  Lines lines_{}, staged_;
-  std::array<int64_t, kMaxDims> index_;
-  std::array<Row, kMaxRows> rows_;
+  const int64_t line_bytes_;
+  Lines lines_{}, second_;
+  std::array<int64_t, kMaxDims> index_;  // of the slab
+  std::array<Row, kMaxRows> rows_;       // its first rows
+  int64_t row_count_;
+  std::array<uint8_t, 2 * kCacheLineBytes> tail_{};
   std::vector<uint8_t> carry_;
-  std::vector<Outlet> outlets_;  // one for each tap that is abreast
+  StreamBuffer stream_;
 };
-
-// The `turn`-th of 0, step, 2 * step, ..., then 1, step + 1, ..., for all indices below `size`.
-int64_t index_in_steps(int64_t turn, int64_t size, int64_t step) {
-  const int64_t fewer = size / step, with_more = size % step;
-  const int64_t remainder = std::max(turn / (fewer + 1), (turn - with_more) / fewer);
-  return (turn - remainder * fewer - std::min(remainder, with_more)) * step + remainder;
-}
 
 }  // namespace
 
-void walk(const Program& program, const Buffers& buffers, bool streams, int64_t begin,
-          int64_t end) {
-  Walker walker(program, buffers, streams);
-  const Layout& layout = program.code.layout;
-  const int64_t step = program.lookahead.step;
-  if (step == 1 && !layout.abreast) return walker.walk(begin, end);
-  const int dim = layout.abreast ? layout.abreast->dim : program.lookahead.dim;
-  const int64_t size = program.geometry.dims[dim].size,
-                lines = layout.lines_under(program.geometry, dim);
-  // The lines of the first tap stand for all that are abreast.
-  if (layout.abreast) begin = ceil_div(begin, size), end = ceil_div(end, size);
-  for (int64_t stop; begin < end; begin = stop) {
-    const int64_t turn = begin / lines;
-    stop = std::min(end, (turn + 1) * lines);
-    const int64_t shift =
-        layout.abreast ? turn * (size - 1) : index_in_steps(turn % size, size, step) - turn % size;
-    walker.walk(begin + shift * lines, stop + shift * lines);
-  }
+void walk(const Kernel& kernel, const Buffers& buffers, bool streams, int64_t begin, int64_t end) {
+  Walker(kernel, buffers, streams).walk(begin, end);
 }
 
 }  // namespace jaxpad::cpu

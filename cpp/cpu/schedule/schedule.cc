@@ -1,119 +1,137 @@
 #include "cpu/schedule/schedule.h"
 
-#include <algorithm>
 #include <optional>
 #include <set>
 
-#include "cpu/schedule/segments.h"
 #include "cpu/tuning.h"
 
 namespace jaxpad::cpu {
 namespace {
 
-// In a strided gather, neighbouring taps each take a few bytes from the same cache lines. Puts them
-// abreast if it can, and returns the cost of the reads that would still miss the first cache.
-double share_cache_lines(const Geometry& geometry, Layout& layout) {
-  const Plan& plan = geometry.plan;
-  const int width = byte_width(plan.source_type);
-  for (int dim = layout.swept; dim >= 0; --dim) {
-    const Axis& axis = plan.axes[geometry.dims[dim].axis];
-    const int64_t sharing =
-        std::min({axis.rule.stride, axis.rule.taps,
-                  kCacheLineBytes / std::max<int64_t>(axis.image_stride * width, 1)});
-    if (!geometry.dims[dim].is_tap || geometry.partners[dim] < layout.swept || sharing < 2)
-      continue;
-    if (dim == layout.swept && layout.chunk > 1) return 0;
-    for (const Straddle& straddle : layout.straddles) {
-      if (straddle.dim == dim && straddle.classes() == 1) layout.abreast = straddle;
+OuterWindow make_outer_window(const Geometry& geometry, int dim) {
+  const CellDim own = geometry.dims[dim];
+  const RuleSpec& rule = geometry.axis(dim).rule;
+  const int64_t first_inside =
+      ceil_div(std::max<int64_t>(rule.lo, 0), own.is_tap ? rule.dilation : rule.stride);
+  Shift interior = forward_shift(rule, std::min(first_inside, own.size - 1), 1,
+                                 {0, geometry.dims[geometry.partners[dim]].size}, own.is_tap);
+  interior.source_step *= geometry.source_stride(dim);
+  return {dim, own.size, interior.end > interior.begin ? interior : Shift{0, 1, 0}};
+}
+
+// The longest segment that begins with the line at `start`.
+Segment find_segment(const Geometry& geometry, const Schedule& schedule,
+                     const std::vector<int64_t>& start) {
+  const int dim = schedule.split, partner = geometry.partners[dim];
+  const RuleSpec& rule = geometry.axis(dim).rule;
+  const Range others = partner < 0     ? Range{0, 1}
+                       : partner < dim ? Range{start[partner], start[partner] + 1}
+                                       : Range{0, geometry.dims[partner].size};
+  const Shift shift = geometry.plan.gathers() ? forward_shift(rule, start[dim], schedule.chunk,
+                                                              others, geometry.dims[dim].is_tap)
+                                              : inverse_shift(rule, start[dim], schedule.chunk);
+  const int64_t first = start[dim] / schedule.chunk, lines = shift.end / schedule.chunk - first;
+  if (lines < 2) return {first, 1, 0};
+  return {first, lines, shift.source_step * geometry.source_stride(dim)};
+}
+
+// In a strided gather, neighbouring taps each take a few bytes from the same cache lines.
+// Interleaves them, and returns the cost of the reads that would still miss the first cache.
+double interleave_taps(const Geometry& geometry, Schedule& schedule) {
+  for (int dim = schedule.split; dim >= 0; --dim) {
+    const Axis& axis = geometry.axis(dim);
+    if (!geometry.dims[dim].is_tap || geometry.partners[dim] < schedule.split) continue;
+    const int64_t sharing = std::min({axis.rule.stride, axis.rule.taps,
+                                      kCacheLineBytes / geometry.source_width / axis.image_stride});
+    if (sharing < 2) continue;
+    if (dim == schedule.split && schedule.chunk > 1) return 0;
+    const int64_t lines =
+        kFirstCacheBytes / (schedule.line_elements() * geometry.source_width * sharing);
+    if (lines == 0) return double(geometry.target_bytes()) * sharing * kCostPerByteReadAgain;
+    if (dim < schedule.split) {
+      schedule.interleaved_dim = dim, schedule.interleaved_taps = axis.rule.taps;
+      schedule.lines_per_turn = lines < kBlockLines ? lines : lines - lines % kBlockLines;
     }
-    const bool stays = (layout.abreast || dim == layout.swept) &&
-                       layout.line_elements() * width * sharing <= kFirstCacheBytes;
-    return stays ? 0 : double(plan.target_elements()) * width * sharing * kCostPerByteReadAgain;
+    break;
   }
   return 0;
 }
 
-std::optional<Layout> try_layout(const Geometry& geometry, int swept, int64_t chunk,
-                                 int64_t inner_elements) {
-  if (most_terms(geometry, swept) > kMaxVectorSteps) return {};
-  const int64_t size = geometry.dims[swept].size;
-  Layout layout{};
-  layout.swept = swept, layout.chunk = chunk, layout.inner_elements = inner_elements;
-  layout.sweeps = geometry.plan.target_elements() / inner_elements / size;
-  layout.lines_per_sweep = ceil_div(size, chunk);
+std::optional<Schedule> try_schedule(const Geometry& geometry, int split, int64_t chunk,
+                                     int64_t inner_elements, int64_t most_segments) {
+  const int64_t size = geometry.dims[split].size;
+  Schedule schedule;
+  schedule.split = split, schedule.chunk = chunk, schedule.inner_elements = inner_elements;
+  schedule.slabs = geometry.plan.target_elements() / inner_elements / size;
+  schedule.lines_per_turn = schedule.lines_per_slab = ceil_div(size, chunk);
   int64_t variants = 1;
-  for (int dim = 0; dim < swept; ++dim) {
-    if (geometry.partners[dim] < swept) continue;
-    layout.straddles.push_back(make_straddle(geometry, dim));
-    variants *= layout.straddles.back().classes();
-    if (variants > kMaxStretches) return {};
+  for (int dim = 0; dim < split; ++dim) {
+    if (geometry.partners[dim] < split) continue;
+    variants *= schedule.outer_windows.emplace_back(make_outer_window(geometry, dim)).variants();
   }
+  if (variants > most_segments) return {};
 
-  const double terms_per_index = inner_elements * terms_per_element(geometry, swept);
-  const Axis& axis = geometry.plan.axes[geometry.dims[swept].axis];
-  if (axis.rule.kind == Kind::kNearest && !axis.rule.overshoots() &&
-      chunk % repeat_length(geometry, swept) != 0 && layout.lines_per_sweep > 2 * chunk) {
-    // Short lines would take long to sort into patterns, and long ones have too many.
-    const double terms = chunk * terms_per_index * chunk;
-    if (terms < kMaxDriftTerms / 64 && layout.lines_per_sweep > kMaxStretches) return {};
-    if (terms > kMaxDriftTerms) return {};
-    layout.drift.emplace(axis, geometry.plan.gathers(), chunk);
-  }
-
-  double terms = 0, lone_terms = 0;
-  int64_t stretches = 0;
+  // A resize's lines have at most `chunk + 2` patterns, and the compiler finds those that repeat.
+  const int64_t most_programs = geometry.axis(split).rule.resizes() ? chunk + 2 : size;
+  int64_t segments = 0, compiled = 0, lone = 0;  // the last two count indices of the dimension
   for (int64_t variant = 0; variant < variants; ++variant) {
-    layout.variants.push_back(list_stretches(geometry, layout, variant));
-    for (const Stretch& stretch : layout.variants.back()) {
-      const double line_terms =
-          std::min(chunk, size - stretch.first_line * chunk) * terms_per_index;
-      terms += line_terms, lone_terms += stretch.lines % kBlockLines * line_terms;
-      if (terms > kMaxTerms || ++stretches > kMaxStretches) return {};
+    std::vector<Segment>& list = schedule.variants.emplace_back();
+    std::vector<int64_t> start = schedule.start(geometry, variant, 0);
+    for (; start[split] < size; start[split] += list.back().lines * chunk) {
+      if (++segments > most_segments) return {};
+      list.push_back(find_segment(geometry, schedule, start));
+      const int64_t indices = std::min(chunk, size - start[split]);
+      if (std::ssize(list) <= most_programs) compiled += indices;
+      lone += list.back().lines % kBlockLines * indices;
     }
   }
-  const double line_cost = layout.drift ? kCostPerDriftingLine : kCostPerLine;
-  layout.cost = terms * kCostPerCompiledTerm +
-                layout.sweeps * (kCostPerSweep + rows_per_line(geometry, layout) * kCostPerRow) +
-                layout.lines() * line_cost + share_cache_lines(geometry, layout);
-  layout.lone_share = layout.drift ? 1 : lone_terms / variants / (size * terms_per_index);
-  if (layout.abreast)
-    layout.lone_share = double(layout.abreast->size % kBlockLines) / layout.abreast->size;
-  return layout;
+  schedule.cost = interleave_taps(geometry, schedule);
+  const double turns = ceil_div(schedule.lines_per_slab, schedule.lines_per_turn);
+  schedule.cost +=
+      compiled * inner_elements * geometry.mean_terms(split) * kCostPerCompiledTerm +
+      schedule.slabs * (turns * (kCostPerSlab + schedule.mean_rows(geometry) * kCostPerRow) +
+                        double(segments) / variants * kCostPerSegment) +
+      schedule.lines() * kCostPerLine;
+  schedule.lone_share = schedule.lines_per_turn < kBlockLines ? 1 : double(lone) / variants / size;
+  return schedule;
 }
 
 }  // namespace
 
-int64_t Layout::lines_under(const Geometry& geometry, int dim) const {
-  int64_t lines = lines_per_sweep;
-  while (++dim < swept) lines *= geometry.dims[dim].size;
-  return lines;
-}
-
-std::vector<int64_t> Layout::representative(const Geometry& geometry, int64_t variant) const {
-  std::vector<int64_t> index(geometry.dims.size());
-  for (auto straddle = straddles.rbegin(); straddle != straddles.rend(); ++straddle) {
-    index[straddle->dim] = straddle->first_of(variant % straddle->classes());
-    variant /= straddle->classes();
+std::vector<int64_t> Schedule::start(const Geometry& geometry, int64_t variant,
+                                     int64_t line) const {
+  std::vector<int64_t> index(geometry.rank());
+  for (auto window = outer_windows.rbegin(); window != outer_windows.rend(); ++window) {
+    index[window->dim] = window->first_of(variant % window->variants());
+    variant /= window->variants();
   }
+  index[split] = line * chunk;
   return index;
 }
 
-std::vector<Layout> list_layouts(const Geometry& geometry) {
-  std::vector<Layout> layouts;
-  int64_t inner = 1;
-  for (int dim = static_cast<int>(geometry.dims.size()) - 1; dim >= 0; --dim) {
-    const int64_t size = geometry.dims[dim].size, longest = kMaxLineElements / inner;
-    std::set<int64_t> chunks{size};
-    for (int64_t chunk : {int64_t{1}, repeat_length(geometry, dim)}) {
-      for (; chunk < std::min(size, longest + 1); chunk *= 2) chunks.insert(chunk);
+std::vector<Schedule> list_schedules(const Geometry& geometry) {
+  std::vector<Schedule> schedules;
+  for (int64_t most_segments = kMaxSegments; schedules.empty(); most_segments *= 8) {
+    int64_t inner = 1;
+    for (int dim = geometry.rank() - 1; dim >= 0; inner *= geometry.dims[dim--].size) {
+      if (dim < geometry.rank() - 1 && geometry.most_terms(dim) > kMaxCompiledTerms) break;
+      // The whole dimension, and each power of two times 1 or the rule's period.
+      const RuleSpec& rule = geometry.axis(dim).rule;
+      const int64_t size = geometry.dims[dim].size;
+      std::set<int64_t> chunks{size};
+      for (int64_t chunk :
+           {int64_t{1}, geometry.plan.gathers() ? forward_period(rule) : inverse_period(rule)}) {
+        for (; chunk < size; chunk *= 2) chunks.insert(chunk);
+      }
+      for (const int64_t chunk : chunks) {
+        if (chunk > kMaxLineElements / inner) break;
+        if (auto schedule = try_schedule(geometry, dim, chunk, inner, most_segments)) {
+          schedules.push_back(std::move(*schedule));
+        }
+      }
     }
-    for (int64_t chunk : chunks) {
-      if (chunk > longest) break;
-      if (auto layout = try_layout(geometry, dim, chunk, inner)) layouts.push_back(*layout);
-    }
-    inner *= size;
   }
-  return layouts;
+  return schedules;
 }
 
 }  // namespace jaxpad::cpu

@@ -1,226 +1,248 @@
-// The vector kernel. Compiled once for each instruction set, so nothing here may leave a function
-// outside its namespace for the linker to share.
 #include "cpu/simd/interpreter.h"
 
 #include "cpu/simd/vectors.h"
-#include "cpu/tuning.h"
 
 #define JAXPAD_INLINE_LAMBDA __attribute__((always_inline))
-#define JAXPAD_UNROLL _Pragma("GCC unroll 8")
+#define JAXPAD_UNROLL _Pragma("GCC unroll 4")
 
 namespace jaxpad::cpu::JAXPAD_ISA {
 namespace {
 
-JAXPAD_INLINE const uint8_t* safe_window(const Input& input, int64_t offset) {
-  return offset > input.last_window ? input.tail + (offset - input.last_window)
-                                    : input.data + offset;
+[[gnu::noinline]] void flush(StreamBuffer& buffer) {
+  const auto target = reinterpret_cast<uint8_t*>(buffer.address);
+  const size_t whole = buffer.end & -kCacheLineBytes;
+  if (whole == 0) return;
+  size_t at = 0;
+  if (buffer.begin > 0) {  // the bytes before it may be another thread's
+    memcpy(target + buffer.begin, buffer.bytes + buffer.begin, kCacheLineBytes - buffer.begin);
+    at = kCacheLineBytes;
+  }
+  for (; at < whole; at += kVectorBytes) stream(target + at, load<Bytes>(buffer.bytes + at));
+  for (at = 0; at < kCacheLineBytes; at += kVectorBytes) {
+    store(buffer.bytes + at, load<Bytes>(buffer.bytes + whole + at));
+  }
+  buffer.address += whole, buffer.begin = 0, buffer.end -= whole;
 }
 
-// Writes the first kOutletBytes, and moves the rest to the front.
-JAXPAD_INLINE void empty(Outlet& outlet) {
-  const auto target = reinterpret_cast<uint8_t*>(outlet.address);
-  size_t at = outlet.begin;
-  // The bytes before `begin` may be another thread's.
-  for (; at % kCacheLineBytes != 0; ++at)
-    static_cast<volatile uint8_t&>(target[at]) = outlet.bytes[at];
-  for (; at < kOutletBytes; at += kVectorBytes) stream(target + at, load<Bytes>(outlet.bytes + at));
-  store(outlet.bytes, load<Bytes>(outlet.bytes + kOutletBytes));
-  outlet.address += kOutletBytes, outlet.begin = 0;
-}
-
-enum class Style {
-  kPlain,
-  kStreaming,  // through the outlet
-  kCareful,    // may also come near the end of the source, or take several passes
+// How a loop's vectors are written.
+enum class Way {
+  kLone,     // one by one
+  kRepeats,  // a block of neighbours at a time, so that each step is decoded once for all
+  kLines,    // likewise, with the same vector of a block of lines
+  kCareful,  // one by one; only this way may come near the source's end, or carry sums
 };
 
-// Writes kCount lines at once, so that each step is decoded once for all of them.
-template <int kCount, Style kStyle, class Vec>
-[[gnu::noinline]] void write_block(const typename Vec::Shared& given, const Lines& job,
-                                   int64_t line) {
+// Where a loop starts. Running it moves the target and the carry on.
+struct Cursor {
+  const Step* steps;
+  int64_t source, weight;
+  uint8_t* target;
+  int64_t target_step;  // between the lines of a block
+  uint8_t* carry;
+};
+
+JAXPAD_INLINE uint8_t* flush_if_full(StreamBuffer* buffer, uint8_t* target) {
+  if (!buffer || target < buffer->bytes + kStreamBytes) return target;
+  buffer->end = target - buffer->bytes;
+  flush(*buffer);
+  return buffer->bytes + buffer->end;
+}
+
+template <Way kWay, bool kIsPlain, class Vec>
+[[gnu::noinline]] void run_loop(const typename Vec::Shared& given, const Lines& lines,
+                                const Loop& loop, Cursor& cursor) {
+  constexpr bool kRepeats = kWay == Way::kRepeats, kCareful = kWay == Way::kCareful;
+  constexpr bool kMayCarry = kCareful && Vec::kIsSum;
+  constexpr int kCount = kRepeats || kWay == Way::kLines ? kBlockLines : 1;
+  constexpr int kWeights = Vec::kIsSum && !kRepeats ? 1 : kCount;  // a sum's lines have the same
+  constexpr int kVectorsAtOnce = kRepeats ? kCount : 1;
+  static_assert(sizeof(Vec) <= kCarryVectors * kVectorBytes);
   // Local copies cannot alias the target, so they stay in registers.
   const typename Vec::Shared shared = given;
-  const Lines lines = job;
-  constexpr bool kCareful = kStyle == Style::kCareful, kMayCarry = Vec::kIsSum && kCareful;
-  const bool streams = kStyle == Style::kStreaming || (kCareful && lines.outlet);
-  static_assert(sizeof(Vec) <= kCarryVectors * kVectorBytes);
-  const int64_t offset = lines.source_offset + line * lines.source_step;
-  uint8_t* target =
-      streams ? lines.outlet->bytes + lines.outlet->end : lines.target + line * lines.target_step;
-  uint8_t* carry = lines.carry;
-  const Step *steps = lines.steps, *steps_end;
+  const uint8_t *const controls = lines.controls, *const extra = lines.extra;
+  const Row *const rows = lines.rows, *const rows_end = lines.rows_end;
+  const int64_t bytes = Vec::target_bytes(shared), steps = rows == rows_end ? 0 : loop.steps;
+  const int64_t source_apart = kRepeats ? loop.source_step : lines.source_step;
+  const int64_t weight_apart = kRepeats ? loop.weight_step : lines.weight_step;
+  const int64_t target_apart = kRepeats ? bytes : cursor.target_step;
+  const bool repeats = kRepeats || (kWay != Way::kLone && loop.repeats);
+  const int64_t source_step = repeats ? loop.source_step * kVectorsAtOnce : 0;
+  const int64_t weight_step = repeats ? loop.weight_step * kVectorsAtOnce : 0;
+  const Step* first = cursor.steps;
+  // In integers, as some of these sums lie outside the source.
+  uintptr_t source = reinterpret_cast<uintptr_t>(lines.source) + cursor.source;
+  if (!Vec::kIsSum && steps > 0) source += rows->source;
+  const uintptr_t last_load = reinterpret_cast<uintptr_t>(lines.source) + lines.last_load;
+  int64_t weight = cursor.weight;
+  uint8_t* target = cursor.target;
 
-  // Shuffles the windows of a round into `lanes`, and moves `step` past it.
-  const auto read_round = [&](const Step*& step, auto& lanes, auto locate) JAXPAD_INLINE_LAMBDA {
-    constexpr int kLines = sizeof lanes / sizeof(Bytes);
-    do {
-      const Bytes control = load<Bytes>(lines.controls + size_t{step->control} * kVectorBytes);
-      JAXPAD_UNROLL for (int i = 0; i < kLines; ++i) {
-        lanes[i] = shuffle_into(lanes[i], locate(step->offset, i), control);
-      }
-      if (step->prefetches == 0) continue;
-      JAXPAD_UNROLL for (int i = 0; i < kLines; ++i) {
-        const int64_t distance = lines.source_lookahead + step->to_prefetched;
-        prefetch(locate(step->offset, i), distance);
-        if (step->prefetches > 1) [[unlikely]]
-          prefetch(locate(step->offset, i), distance + kCacheLineBytes);
-      }
-    } while (!step++->ends_round);
-  };
-
-  const auto write_vector = [&](int64_t at, size_t elements, auto is_run) JAXPAD_INLINE_LAMBDA {
+  for (uint32_t left = loop.vectors; left > 0; left -= kVectorsAtOnce) {
     Vec vectors[kCount];
     JAXPAD_UNROLL for (Vec& vector : vectors) vector.start(shared);
-    if (kMayCarry && !lines.is_first_pass) [[unlikely]]
-      vectors[0] = load<Vec>(carry);
-
-    for (const Row* row = lines.rows; row != lines.rows_end; ++row) {
-      const int64_t start = at + row->source;
-      const auto in_source = [&](int64_t offset, int64_t i) JAXPAD_INLINE_LAMBDA {
-        return kCareful && !is_run ? safe_window(lines.source, start + offset)
-                                   : lines.source.data + (start + offset) + i * lines.source_step;
+    if (kMayCarry && lines.takes_carry) vectors[0] = load<Vec>(cursor.carry);
+    const Step* const end = first + steps;
+    for (const Row* row = rows; steps > 0;) {
+      const uintptr_t origin = source + (Vec::kIsSum ? row->source : 0);
+      const auto in_source = [&](int64_t offset, int i) JAXPAD_INLINE_LAMBDA {
+        const uintptr_t address = origin + offset + i * source_apart;
+        if (kCareful && address > last_load) return lines.tail + (address - last_load);
+        return reinterpret_cast<const uint8_t*>(address);
       };
-      const auto in_weights = [&](int64_t offset, int64_t i) JAXPAD_INLINE_LAMBDA {
-        const int64_t shift =
-            Vec::kIsSum ? 0 : lines.weight_offset + (line + i) * lines.weight_step;
-        return safe_window(lines.extra, row->weight + offset + shift);
+      const auto in_weights = [&](int64_t offset, int i) JAXPAD_INLINE_LAMBDA {
+        return extra + (weight + row->weight + offset + i * weight_apart);
       };
-      for (const Step* step = steps; step != steps_end;) {
-        Bytes terms[kCount];
-        if constexpr (is_run) {
-          JAXPAD_UNROLL for (int i = 0; i < kCount; ++i) {
-            prefetch(in_source(step->offset, i), lines.source_lookahead);
-            terms[i] = load<Bytes>(in_source(step->offset, i));
-          }
-          ++step;
-        } else {
-          JAXPAD_UNROLL for (Bytes& lanes : terms) lanes = Vec::blank(shared);
-          read_round(step, terms, in_source);
+      const auto look_ahead = [&](const Step* step) JAXPAD_INLINE_LAMBDA {
+        if (kCount > 1 && step->prefetch == 0) return;  // one costs less than the branch
+        JAXPAD_UNROLL for (int i = 0; i < kCount; ++i) {
+          prefetch(in_source(step->offsets[0], i), step->prefetch);
         }
+      };
+      const auto shuffle = [&](const Step* step, auto& lanes, auto locate) JAXPAD_INLINE_LAMBDA {
+        constexpr int kVectors = sizeof lanes / sizeof(Bytes);
+        const Bytes control = load<Bytes>(controls + step->control);
+        JAXPAD_UNROLL for (int i = 0; i < kVectors; ++i) {
+          lanes[i] = shuffle_into(lanes[i], locate(step->offsets[0], i),
+                                  locate(step->offsets[1], i), control);
+        }
+      };
+
+      const Step* step = first;
+      do {
+        Bytes terms[kCount], weights[kWeights] = {};
+        JAXPAD_UNROLL for (int i = 0; i < kCount; ++i) {
+          terms[i] = kIsPlain ? load<Bytes>(in_source(step->offsets[0], i)) : Vec::blank(shared);
+        }
+        do {
+          look_ahead(step);
+          if (!kIsPlain) shuffle(step, terms, in_source);
+        } while (!step++->ends_round && !kIsPlain);
         if constexpr (Vec::kIsWeighted) {
-          Bytes weights[Vec::kIsSum ? 1 : kCount] = {};  // the lines of a sum have the same
-          read_round(step, weights, in_weights);
-          JAXPAD_UNROLL for (int i = 0; i < kCount; ++i) {
-            vectors[i].take(shared, terms[i], weights[Vec::kIsSum ? 0 : i]);
-          }
-        } else {
-          JAXPAD_UNROLL for (int i = 0; i < kCount; ++i) vectors[i].take(shared, terms[i]);
+          do shuffle(step, weights, in_weights);
+          while (!step++->ends_round);
         }
-        if constexpr (!Vec::kIsSum) break;
-      }
-      if constexpr (!Vec::kIsSum) break;
+        JAXPAD_UNROLL for (int i = 0; i < kCount; ++i) {
+          vectors[i].take(shared, terms[i], weights[i % kWeights]);
+        }
+      } while (Vec::kIsSum && step != end);
+      if (!Vec::kIsSum || ++row == rows_end) break;
     }
 
-    if (kMayCarry && !lines.is_last_pass) [[unlikely]] {
-      store(carry, vectors[0]);
+    if (kMayCarry && lines.leaves_carry) {
+      store(cursor.carry, vectors[0]);
     } else {
-      size_t bytes = 0;
       JAXPAD_UNROLL for (int i = 0; i < kCount; ++i) {
-        if (!streams) prefetch(target + i * lines.target_step, lines.target_lookahead);
-        bytes = vectors[i].finish(shared, target + i * lines.target_step, elements);
-      }
-      target += bytes;
-      if (streams && target >= lines.outlet->bytes + kOutletBytes) {
-        empty(*lines.outlet);
-        target -= kOutletBytes;
+        if (kWay == Way::kLines) prefetch(target + i * target_apart, lines.target_lookahead);
+        vectors[i].finish(shared, target + i * target_apart);
       }
     }
-    if (kMayCarry && carry) [[unlikely]]
-      carry += sizeof(Vec);
-  };
-
-  constexpr size_t kLanes = kVectorBytes / Vec::kLaneWidth;
-  for (const Piece* next = lines.pieces; next != lines.pieces_end; ++next) {
-    const Piece piece = *next;
-    if (piece.elements < kLanes) [[unlikely]] {
-      steps_end = steps + piece.steps;
-      write_vector(offset, piece.elements, std::false_type{});
-      break;
-    }
-    if (Vec::kIsWeighted || !piece.is_run) {
-      for (uint32_t left = piece.vectors; left > 0; --left, steps = steps_end) {
-        steps_end = steps + piece.steps;
-        write_vector(offset, kLanes, std::false_type{});
-      }
-      continue;
-    }
-    steps_end = steps + piece.steps;
-    const size_t bytes = size_t{piece.vectors} * kVectorBytes;
-    const bool is_copy = !Vec::kIsSum && piece.steps > 0 && lines.rows != lines.rows_end;
-    if (kCount == 1 && !streams && is_copy && bytes >= kMinMemcpyBytes) {
-      memcpy(target, lines.source.data + (offset + lines.rows->source + steps->offset), bytes);
-      target += bytes;
-    } else {
-      for (size_t i = 0; i < bytes; i += kVectorBytes)
-        write_vector(offset + i, kLanes, std::true_type{});
-    }
-    steps = steps_end;
+    if (kMayCarry && cursor.carry) cursor.carry += sizeof(Vec);
+    first = repeats ? first : end, source += source_step, weight += weight_step;
+    target += bytes * kVectorsAtOnce;
+    if (kWay != Way::kLines && repeats) target = flush_if_full(lines.stream, target);
   }
-  if (streams) lines.outlet->end = target - lines.outlet->bytes;
+  cursor.target = target;
+}
+
+// Writes the lines in [line, end). kLone takes repeating loops as kRepeats.
+template <Way kWay, class Vec>
+void write_lines(const typename Vec::Shared& shared, const Lines& lines, int64_t line,
+                 int64_t end) {
+  constexpr int kLines = kWay == Way::kLines ? kBlockLines : 1;
+  constexpr Way kRepeating = kWay == Way::kLone ? Way::kRepeats : kWay;
+  constexpr bool kMayBePlain = kWay != Way::kCareful && !Vec::kIsWeighted;
+  StreamBuffer* const buffer = lines.stream;
+  for (; line < end; line += kLines) {
+    Cursor cursor{lines.steps,
+                  lines.source_offset + line * lines.source_step,
+                  lines.weight_offset + line * lines.weight_step,
+                  buffer ? buffer->bytes + buffer->end : lines.target + line * lines.target_step,
+                  lines.target_step,
+                  lines.carry};
+    for (const Loop* loop = lines.loops; loop != lines.loops_end; ++loop) {
+      if (loop->is_plain) {
+        run_loop<kRepeating, kMayBePlain, Vec>(shared, lines, *loop, cursor);
+      } else if (loop->repeats) {
+        run_loop<kRepeating, false, Vec>(shared, lines, *loop, cursor);
+      } else if (loop->partial_bytes == 0) {
+        run_loop<kWay, false, Vec>(shared, lines, *loop, cursor);
+      } else {
+        CacheLine spare[kLines];
+        uint8_t* const target = std::exchange(cursor.target, spare[0].bytes);
+        cursor.target_step = sizeof(CacheLine);
+        run_loop<kWay, false, Vec>(shared, lines, *loop, cursor);
+        for (int i = 0; i < kLines; ++i) {
+          store(target + i * lines.target_step, load<Bytes>(spare[i].bytes), loop->partial_bytes);
+        }
+        cursor.target = target + loop->partial_bytes;
+      }
+      cursor.steps += size_t{loop->steps} * (loop->repeats ? 1 : loop->vectors);
+      if (kLines == 1) cursor.target = flush_if_full(buffer, cursor.target);
+    }
+    if (!buffer) continue;
+    uint8_t* const next = flush_if_full(buffer, cursor.target + (kLines - 1) * lines.target_step);
+    buffer->end = next - buffer->bytes;
+  }
 }
 
 template <class Vec>
-void write_lines(const typename Vec::Shared& shared, const Lines& lines) {
+void run(const typename Vec::Shared& shared, const Lines& lines) {
   const auto is_clear = [&](int64_t line) {
-    return lines.source_offset + line * lines.source_step + lines.reach <= lines.source.last_window;
+    return lines.source_offset + line * lines.source_step + lines.reach <= lines.last_load;
   };
-  for (int64_t line = 0; line < lines.count;) {
-    const int64_t last = line + kBlockLines - 1;
-    if (lines.carry || !is_clear(line)) {
-      write_block<1, Style::kCareful, Vec>(shared, lines, line++);
-    } else if (lines.outlet) {
-      write_block<1, Style::kStreaming, Vec>(shared, lines, line++);
-    } else if (lines.in_blocks && last < lines.count && is_clear(last)) {
-      write_block<kBlockLines, Style::kPlain, Vec>(shared, lines, line);
-      line += kBlockLines;
-    } else {
-      write_block<1, Style::kPlain, Vec>(shared, lines, line++);
-    }
+  int64_t done = 0;
+  if constexpr (Vec::kIsCommon) {
+    // Only the first lines, of a mirrored segment, or the last come near the source's end.
+    int64_t begin = 0, end = lines.carry ? 0 : lines.count;
+    while (end > 0 && !is_clear(end - 1)) --end;
+    while (begin < end && !is_clear(begin)) ++begin;
+    const int64_t middle = lines.in_blocks ? end - (end - begin) % kBlockLines : begin;
+    if (begin > 0) write_lines<Way::kCareful, Vec>(shared, lines, 0, begin);
+    if (middle > begin) write_lines<Way::kLines, Vec>(shared, lines, begin, middle);
+    if (end > middle) write_lines<Way::kLone, Vec>(shared, lines, middle, end);
+    done = end;
   }
+  if (done < lines.count) write_lines<Way::kCareful, Vec>(shared, lines, done, lines.count);
 }
 
-template <int kWidth>
-void move_lines(const Plan&, const Lines& lines) {
-  uint8_t fill[kVectorBytes];
-  for (int i = 0; i < kVectorBytes; i += kWidth) memcpy(fill + i, lines.extra.data, kWidth);
-  write_lines<MovedVector<kWidth>>(load<Bytes>(fill), lines);
-}
+void move(const Plan&, const Lines& lines) { run<MovedVector>(load<Bytes>(lines.extra), lines); }
 
-void sum_lines(const Plan& plan, const Lines& lines) {
+template <bool kIsLong>
+void sum(const Plan& plan, const Lines& lines) {
   visit_plain_sum(plan.source_type, [&](auto portable) {
     auto accumulator = accelerated(portable);
-    write_lines<SummedVector<decltype(accumulator)>>(accumulator, lines);
+    using Accumulator = decltype(accumulator);
+    run<SummedVector<Accumulator, Total<Accumulator, kIsLong>>>(accumulator, lines);
   });
 }
 
-void sum_weighted_lines(const Plan& plan, const Lines& lines) {
+template <bool kIsLong>
+void weighted_sum(const Plan& plan, const Lines& lines) {
   visit_weighted_sum(plan.source_type, [&](auto portable) {
     auto accumulator = accelerated(portable);
-    write_lines<WeightedVector<decltype(accumulator)>>(
+    using Accumulator = decltype(accumulator);
+    run<WeightedVector<Accumulator, Total<Accumulator, kIsLong>>>(
         {accumulator, plan.operation == Operation::kWeightedMean,
          plan.target_type != plan.source_type},
         lines);
   });
 }
 
-void gather_weighted_lines(const Plan& plan, const Lines& lines) {
+void weighted_gather(const Plan& plan, const Lines& lines) {
   visit_float_sum(plan.target_type, [&](auto portable) {
     auto accumulator = accelerated(portable);
-    write_lines<ScaledVector<decltype(accumulator)>>(accumulator, lines);
+    run<ScaledVector<decltype(accumulator)>>(accumulator, lines);
   });
 }
 
-LineKernel select(Operation operation, Element target_type) {
-  if (operation == Operation::kWeightedGather) return gather_weighted_lines;
-  if (is_weighted(operation)) return sum_weighted_lines;
-  if (!is_move(operation)) return sum_lines;
-  constexpr LineKernel kByLogWidth[] = {move_lines<1>, move_lines<2>, move_lines<4>, move_lines<8>,
-                                        move_lines<16>};
-  return kByLogWidth[__builtin_ctz(byte_width(target_type))];
+RunLines select(Operation operation, bool is_long) {
+  if (is_move(operation)) return move;
+  if (operation == Operation::kWeightedGather) return weighted_gather;
+  if (is_weighted(operation)) return is_long ? weighted_sum<true> : weighted_sum<false>;
+  return is_long ? sum<true> : sum<false>;
 }
 
 }  // namespace
 
-const Interpreter kInterpreter{kVectorBytes, kStreams, select};
+const Interpreter kInterpreter{kVectorBytes, kShuffleBytes, select, kStreams ? flush : nullptr};
 
 }  // namespace jaxpad::cpu::JAXPAD_ISA

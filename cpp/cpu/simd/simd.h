@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "core/accumulate.h"
-#include "cpu/tuning.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -16,11 +15,11 @@
 namespace jaxpad::cpu::JAXPAD_ISA {
 
 #if defined(__AVX512VBMI__)
-inline constexpr int kVectorBytes = 64;
+inline constexpr int kVectorBytes = 64, kShuffleBytes = 64;
 #elif defined(__AVX2__)
-inline constexpr int kVectorBytes = 32;
+inline constexpr int kVectorBytes = 32, kShuffleBytes = 16;
 #else
-inline constexpr int kVectorBytes = 16;
+inline constexpr int kVectorBytes = 16, kShuffleBytes = 16;
 #endif
 
 template <class T, int kLanes>
@@ -38,6 +37,18 @@ JAXPAD_INLINE V load(const uint8_t* from) {
   return vector;
 }
 
+// Copies fewer than 2 * kMost bytes in two moves that may overlap. A call to memcpy would make its
+// caller save every vector register.
+template <size_t kMost>
+JAXPAD_INLINE void copy_few(uint8_t* to, const uint8_t* from, size_t bytes) {
+  if (bytes >= kMost) {
+    memcpy(to, from, kMost);
+    memcpy(to + bytes - kMost, from + bytes - kMost, kMost);
+  } else if constexpr (kMost > 1) {
+    copy_few<kMost / 2>(to, from, bytes);
+  }
+}
+
 // Stores the first `bytes` of a vector, and returns that number.
 template <class V>
 JAXPAD_INLINE size_t store(uint8_t* to, V vector, size_t bytes = sizeof(V)) {
@@ -49,45 +60,54 @@ JAXPAD_INLINE size_t store(uint8_t* to, V vector, size_t bytes = sizeof(V)) {
 #endif
   } else {
     const V spilled = vector;  // keeps `vector` itself in a register on the likely path
-    memcpy(to, &spilled, bytes);
+    copy_few<sizeof vector / 2>(to, reinterpret_cast<const uint8_t*>(&spilled), bytes);
   }
   return bytes;
 }
 
-// Byte i of the result is window[control[i]], or 0 where the control is kUnusedByte.
-JAXPAD_INLINE Bytes shuffle(const uint8_t* window, Bytes control) {
-#if defined(__AVX512VBMI__)
-  const __mmask64 used = _mm512_cmpge_epi8_mask(__m512i(control), __m512i{});
-  return Bytes(_mm512_maskz_permutexvar_epi8(used, __m512i(control), load<__m512i>(window)));
-#elif defined(__AVX2__)
-  // AVX2 shuffles within 16 bytes, and gives 0 where a control has its top bit set.
-  const __m256i low = _mm256_broadcastsi128_si256(load<__m128i>(window));
-  const __m256i high = _mm256_broadcastsi128_si256(load<__m128i>(window + 16));
-  const __m256i low_control = _mm256_adds_epu8(__m256i(control), _mm256_set1_epi8(0x70));
-  return Bytes(_mm256_shuffle_epi8(low, low_control) |
-               _mm256_shuffle_epi8(high, __m256i(control - 16)));
-#elif defined(__SSSE3__)
-  return Bytes(_mm_shuffle_epi8(load<__m128i>(window), __m128i(control)));
-#elif defined(__aarch64__)
-  return Bytes(vqtbl1q_u8(vld1q_u8(window), uint8x16_t(control)));
-#else
-  Bytes result;
-  for (int i = 0; i < kVectorBytes; ++i) {
-    result[i] = control[i] == kUnusedByte ? 0 : window[control[i]];
-  }
-  return result;
-#endif
-}
-
-// The same, with the bytes of `into` in place of the zeros.
-JAXPAD_INLINE Bytes shuffle_into(Bytes into, const uint8_t* window, Bytes control) {
+// Byte i of the result is from[control[i]], or into[i] where the control has its top bit set. Where
+// a shuffle reaches over half a vector, the second half reads `second` instead.
+JAXPAD_INLINE Bytes shuffle_into(Bytes into, const uint8_t* from,
+                                 [[maybe_unused]] const uint8_t* second, Bytes control) {
 #if defined(__AVX512VBMI__)
   const __mmask64 used = _mm512_cmpge_epi8_mask(__m512i(control), __m512i{});
   return Bytes(
-      _mm512_mask_permutexvar_epi8(__m512i(into), used, __m512i(control), load<__m512i>(window)));
+      _mm512_mask_permutexvar_epi8(__m512i(into), used, __m512i(control), load<__m512i>(from)));
+#elif defined(__AVX2__)
+  const __m256i halves = _mm256_set_m128i(load<__m128i>(second), load<__m128i>(from));
+  return Bytes(_mm256_blendv_epi8(_mm256_shuffle_epi8(halves, __m256i(control)), __m256i(into),
+                                  __m256i(control)));
+#elif defined(__SSE4_1__)
+  return Bytes(_mm_blendv_epi8(_mm_shuffle_epi8(load<__m128i>(from), __m128i(control)),
+                               __m128i(into), __m128i(control)));
+#elif defined(__aarch64__)
+  return Bytes(vqtbx1q_u8(uint8x16_t(into), vld1q_u8(from), uint8x16_t(control)));
 #else
-  return shuffle(window, control) | (into & Bytes(control == kUnusedByte));
+  for (int i = 0; i < kVectorBytes; ++i) into[i] = control[i] >> 7 ? into[i] : from[control[i]];
+  return into;
 #endif
+}
+
+struct DoubleVectors {
+  Vector<double> low, high;
+};
+
+JAXPAD_INLINE DoubleVectors to_doubles(Vector<float> floats) {
+#if defined(__AVX512VBMI__)
+  return {_mm512_maskz_cvtps_pd(-1, _mm512_maskz_extractf32x8_ps(-1, floats, 0)),
+          _mm512_maskz_cvtps_pd(-1, _mm512_maskz_extractf32x8_ps(-1, floats, 1))};
+#elif defined(__AVX2__)
+  return {_mm256_cvtps_pd(_mm256_castps256_ps128(floats)),
+          _mm256_cvtps_pd(_mm256_extractf128_ps(floats, 1))};
+#else
+  return {Vector<double>{floats[0], floats[1]}, Vector<double>{floats[2], floats[3]}};
+#endif
+}
+
+JAXPAD_INLINE Vector<float> to_floats(DoubleVectors doubles) {
+  using Half = Vector<float, kVectorBytes / 8>;
+  const Half halves[] = {convert<Half>(doubles.low), convert<Half>(doubles.high)};
+  return load<Vector<float>>(reinterpret_cast<const uint8_t*>(halves));
 }
 
 // Packs the low end of each lane. The rest of each lane must be zero.

@@ -8,125 +8,153 @@
 
 namespace jaxpad::cpu::JAXPAD_ISA {
 
-template <int kElementBytes>
 class MovedVector {
  public:
   using Shared = Bytes;  // the fill, repeated
-  static constexpr int kWidth = kElementBytes, kLaneWidth = kWidth;
-  static constexpr bool kIsSum = false, kIsWeighted = false;
-
-  JAXPAD_INLINE void start(const Shared& fill) { bytes_ = fill; }
+  static constexpr bool kIsSum = false, kIsWeighted = false, kIsCommon = true;
 
   JAXPAD_INLINE static Bytes blank(const Shared& fill) { return fill; }
-
-  JAXPAD_INLINE void take(const Shared&, Bytes elements) { bytes_ = elements; }
-
-  // Returns the number of bytes written.
-  JAXPAD_INLINE size_t finish(const Shared&, uint8_t* target, size_t elements) const {
-    return store(target, bytes_, elements * kWidth);
-  }
+  JAXPAD_INLINE static int target_bytes(const Shared&) { return kVectorBytes; }
+  JAXPAD_INLINE void start(const Shared& fill) { bytes_ = fill; }
+  JAXPAD_INLINE void take(const Shared&, Bytes elements, Bytes) { bytes_ = elements; }
+  JAXPAD_INLINE void finish(const Shared&, uint8_t* target) const { store(target, bytes_); }
 
  private:
   Bytes bytes_;
 };
 
-struct BlankIsZero {
+// A running total, in the accumulator's own type.
+template <class Accumulator>
+struct ShortTotal {
+  using Sums = Vector<typename Accumulator::Sum>;
+  Sums sums;
+
+  JAXPAD_INLINE void add(const Accumulator& accumulator, Sums terms) {
+    sums = accumulator.add(sums, terms);
+  }
+  JAXPAD_INLINE Sums value() const { return sums; }
+};
+
+// A total of float32 terms in float64, whose error does not grow noticeably with their number.
+struct LongTotal {
+  DoubleVectors sums;
+
+  JAXPAD_INLINE void add(const auto&, Vector<float> terms) {
+    const DoubleVectors wide = to_doubles(terms);
+    sums.low += wide.low, sums.high += wide.high;
+  }
+  JAXPAD_INLINE Vector<float> value() const { return to_floats(sums); }
+};
+
+template <class Accumulator, bool kIsLong>
+using Total = std::conditional_t<kIsLong && std::is_same_v<typename Accumulator::Sum, float>,
+                                 LongTotal, ShortTotal<Accumulator>>;
+
+template <class Accumulator>
+struct ArithmeticVector {
+  using Stored = typename Accumulator::Stored;
+  using Sums = Vector<typename Accumulator::Sum>;
+  using Bits = Vector<typename Accumulator::Bits>;
+  // The others get only the most general loop, which keeps the build short.
+  static constexpr bool kIsCommon = !std::is_same_v<Accumulator, Float8Sum>;
+
   JAXPAD_INLINE static Bytes blank(const auto&) { return Bytes{}; }
+
+  // For sums that each have a wide lane.
+  static constexpr int kRoundedBytes =
+      kVectorBytes / sizeof(typename Accumulator::Sum) * sizeof(Stored);
+  JAXPAD_INLINE static void store_rounded(const Accumulator& accumulator, uint8_t* target,
+                                          Sums sums) {
+    store(target, pack_lanes<Stored>(accumulator.template narrow<Bits>(sums)));
+  }
 };
 
 // Narrow elements share a wide lane, and are taken apart to be summed.
-template <class Accumulator>
-class SummedVector : public BlankIsZero {
+template <class Accumulator, class Total, class Base = ArithmeticVector<Accumulator>>
+class SummedVector : public Base {
  public:
   using Shared = Accumulator;
-  static constexpr int kWidth = sizeof(typename Accumulator::Stored), kLaneWidth = kWidth;
   static constexpr bool kIsSum = true, kIsWeighted = false;
 
+  JAXPAD_INLINE static int target_bytes(const Shared&) { return kVectorBytes; }
   JAXPAD_INLINE void start(const Shared&) {
-    for (Sums& part : parts_) part = Sums{};
+    for (Total& part : parts_) part = Total{};
   }
 
-  JAXPAD_INLINE void take(const Shared& accumulator, Bytes elements) {
+  JAXPAD_INLINE void take(const Shared& accumulator, Bytes elements, Bytes) {
     for (int part = 0; part < kParts; ++part) {
-      const Bits bits = Bits(elements) >> (part * kWidth * 8) & typename Accumulator::Stored(-1);
-      parts_[part] = accumulator.add(parts_[part], accumulator.template widen<Sums>(bits));
+      const Bits bits = Bits(elements) >> (part * kWidth * 8) & typename Base::Stored(-1);
+      parts_[part].add(accumulator, accumulator.template widen<typename Base::Sums>(bits));
     }
   }
 
-  JAXPAD_INLINE size_t finish(const Shared& accumulator, uint8_t* target, size_t elements) const {
+  JAXPAD_INLINE void finish(const Shared& accumulator, uint8_t* target) const {
     Bits bits{};
     for (int part = 0; part < kParts; ++part) {
-      bits |= accumulator.template narrow<Bits>(parts_[part]) << (part * kWidth * 8);
+      bits |= accumulator.template narrow<Bits>(parts_[part].value()) << (part * kWidth * 8);
     }
-    return store(target, bits, elements * kWidth);
+    store(target, bits);
   }
 
  private:
-  using Sums = Vector<typename Accumulator::Sum>;
-  using Bits = Vector<typename Accumulator::Bits>;
+  using Bits = typename Base::Bits;
+  static constexpr int kWidth = sizeof(typename Base::Stored);
   static constexpr int kParts = sizeof(typename Accumulator::Sum) / kWidth;
-  Sums parts_[kParts];
+  Total parts_[kParts];
 };
 
-// Stores sums that each have a wide lane.
-template <class Accumulator, class Sums>
-JAXPAD_INLINE size_t store_rounded(const Accumulator& accumulator, uint8_t* target, Sums sums,
-                                   size_t elements) {
-  using Stored = typename Accumulator::Stored;
-  const auto bits = accumulator.template narrow<Vector<typename Accumulator::Bits>>(sums);
-  return store(target, pack_lanes<Stored>(bits), elements * sizeof(Stored));
-}
-
 // Here each element has a wide lane to itself, as its weight has.
-template <class Accumulator>
-class WeightedVector : public BlankIsZero {
+template <class Accumulator, class Total, class Base = ArithmeticVector<Accumulator>>
+class WeightedVector : public Base {
  public:
   struct Shared {
     Accumulator accumulator;
     bool is_mean, stays_wide;
   };
-  static constexpr int kLaneWidth = sizeof(typename Accumulator::Sum);
   static constexpr bool kIsSum = true, kIsWeighted = true;
+  static constexpr bool kIsCommon = Base::kIsCommon && !std::is_same_v<Total, LongTotal>;
 
-  JAXPAD_INLINE void start(const Shared&) { sum_ = weight_ = Sums{}; }
+  JAXPAD_INLINE static int target_bytes(const Shared& shared) {
+    return shared.stays_wide ? kVectorBytes : Base::kRoundedBytes;
+  }
+  JAXPAD_INLINE void start(const Shared&) { sum_ = weight_ = Total{}; }
 
   JAXPAD_INLINE void take(const Shared& shared, Bytes elements, Bytes weights) {
-    sum_ += shared.accumulator.template widen<Sums>(Bits(elements)) * Sums(weights);
-    weight_ += Sums(weights);
+    const Sums terms = shared.accumulator.template widen<Sums>(typename Base::Bits(elements));
+    sum_.add(shared.accumulator, terms * Sums(weights));
+    weight_.add(shared.accumulator, Sums(weights));
   }
 
-  JAXPAD_INLINE size_t finish(const Shared& shared, uint8_t* target, size_t elements) const {
-    const Sums result = shared.is_mean ? weighted_mean(sum_, weight_) : sum_;
-    if (shared.stays_wide) return store(target, result, elements * sizeof result[0]);
-    return store_rounded(shared.accumulator, target, result, elements);
+  JAXPAD_INLINE void finish(const Shared& shared, uint8_t* target) const {
+    const Sums result =
+        shared.is_mean ? weighted_mean(sum_.value(), weight_.value()) : sum_.value();
+    if (shared.stays_wide) return void(store(target, result));
+    Base::store_rounded(shared.accumulator, target, result);
   }
 
  private:
-  using Sums = Vector<typename Accumulator::Sum>;
-  using Bits = Vector<typename Accumulator::Bits>;
-  Sums sum_, weight_;
+  using Sums = typename Base::Sums;
+  Total sum_, weight_;
 };
 
 // A moved vector of sums, times a moved vector of weights.
-template <class Accumulator>
-class ScaledVector : public BlankIsZero {
+template <class Accumulator, class Base = ArithmeticVector<Accumulator>>
+class ScaledVector : public Base {
  public:
   using Shared = Accumulator;
-  static constexpr int kLaneWidth = sizeof(typename Accumulator::Sum);
   static constexpr bool kIsSum = false, kIsWeighted = true;
 
+  JAXPAD_INLINE static int target_bytes(const Shared&) { return Base::kRoundedBytes; }
   JAXPAD_INLINE void start(const Shared&) { products_ = Sums{}; }
-
   JAXPAD_INLINE void take(const Shared&, Bytes elements, Bytes weights) {
     products_ = Sums(elements) * Sums(weights);
   }
-
-  JAXPAD_INLINE size_t finish(const Shared& accumulator, uint8_t* target, size_t elements) const {
-    return store_rounded(accumulator, target, products_, elements);
+  JAXPAD_INLINE void finish(const Shared& accumulator, uint8_t* target) const {
+    Base::store_rounded(accumulator, target, products_);
   }
 
  private:
-  using Sums = Vector<typename Accumulator::Sum>;
+  using Sums = typename Base::Sums;
   Sums products_;
 };
 
