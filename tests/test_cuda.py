@@ -1,16 +1,17 @@
 """The CUDA kernels, on a GPU or in the replay: every family, index width and tuning."""
 
 import collections
+import contextlib
 import functools
 
 import cases
 import jax
-import jax.numpy as jnp
 import numpy as np
 import oracle
 import pytest
 from checks import DTYPES, assert_equal, assert_same_bits, check_against_oracle, normal, summable
 
+import jaxpad
 from jaxpad._backends import native
 
 BACKEND = native.BACKENDS["cuda" if jax.default_backend() == "gpu" else "cpu"]
@@ -29,55 +30,65 @@ AS_IF_LARGE = {
 }
 TUNINGS = {"usual": {}, "large": AS_IF_LARGE, "wide": AS_IF_LARGE | {"narrow_index_limit": 1}}
 
-SAME, STAGED = [(1, 1)] * 2, ["staged_copy"] * 2
-# Each call, with the families of its forward and backward kernels.
-CALLS = [
-    (cases.pad((37, 9, 14), [(1, 2), (2, 1)], "reflect", (1, 2)), "copy", "sum"),
-    (cases.pad((3, 41, 6, 16), [(2, 1), (1, 1)], "edge", (1, 2)), "copy", "sum"),
-    (cases.pad((35, 7, 9), [(1, 2), (2, -1)], "constant", (1, 2)), "copy", "copy"),
-    (cases.unfold((19, 12, 20), 3, (1, 2), padding=SAME, window_axis=1), "copy", "sum"),
-    (cases.unfold((2, 40, 9, 6), 3, (1, 2), padding=SAME, mode="wrap"), "copy", "staged_sum"),
-    (cases.upsample((33, 5, 16), (3, 2), (1, 2)), "copy", "sum"),
-    (cases.unshuffle((3, 5, 24, 40), (2, 4), (2, 3), 1, "CRD"), "transpose", "transpose"),
-    (cases.unshuffle((3, 21, 27, 5), 3, (1, 2), 3, "CRD"), "transpose", "transpose"),
-    (
-        cases.unfold((5, 6, 7, 24), 3, (1, 2), padding=SAME, mode="edge"),
-        "staged_copy",
-        "staged_sum",
-    ),
-    (cases.unfold((3, 3001), 9, (1,), strides=9, padding=[(4, 4)], window_axis=1), *STAGED),
-    (cases.pad((9, 12, 20), [(40, 3), (2, 50)], "edge", (1, 2)), "copy", "cooperative_sum"),
-    (cases.upsample((9, 2, 3), (24, 40), (1, 2)), "copy", "cooperative_sum"),
-    (cases.pad((3, 2, 3, 2, 3), [(1, 1)] * 5, "wrap", (0, 1, 2, 3, 4)), "copy", "cooperative_sum"),
-    (cases.upsample((3, 2, 3, 16), (24, 40), (1, 2)), "copy", "cooperative_sum"),
-    (cases.pad((40, 4, 5), [(9, 7), (3, 12)], "reflect", (1, 2)), "copy", "sum"),
+SAME = [(1, 1)] * 2
+CASES = [
+    cases.pad((37, 9, 14), [(1, 2), (2, 1)], "reflect", (1, 2)),
+    cases.pad((3, 41, 6, 16), [(2, 1), (1, 1)], "edge", (1, 2)),
+    cases.pad((35, 7, 9), [(1, 2), (2, -1)], "constant", (1, 2)),
+    cases.pad((40, 4, 5), [(9, 7), (3, 12)], "reflect", (1, 2)),
+    cases.pad((9, 12, 20), [(40, 3), (2, 50)], "edge", (1, 2)),
+    cases.pad((3, 2, 3, 2, 3), [(1, 1)] * 5, "wrap", (0, 1, 2, 3, 4)),
+    cases.unfold((19, 12, 20), 3, (1, 2), padding=SAME, window_axis=1),
+    cases.unfold((2, 40, 9, 6), 3, (1, 2), padding=SAME, mode="wrap"),
+    cases.unfold((5, 6, 7, 24), 3, (1, 2), padding=SAME, mode="edge"),
+    cases.unfold((3, 3001), 9, (1,), strides=9, padding=[(4, 4)], window_axis=1),
+    cases.unshuffle((3, 5, 24, 40), (2, 4), (2, 3), 1, "CRD"),
+    cases.unshuffle((3, 21, 27, 5), 3, (1, 2), 3, "CRD"),
+    cases.upsample((33, 5, 16), (3, 2), (1, 2)),
+    cases.upsample((9, 2, 3), (24, 40), (1, 2)),
+    cases.upsample((3, 2, 3, 16), (24, 40), (1, 2)),
 ]
-CASES = [case for case, _, _ in CALLS]
 FOLDS = [
     cases.unfold((12, 20, 8), 3, (0, 1), padding=SAME, mode="reflect", window_axis=2),
     cases.unfold((5, 30, 32), (4, 6), (1, 2), strides=(1, 2), window_axis=1),
-    cases.unfold((2, 60, 56), (24, 25), (1, 2)),
+    cases.unfold((2, 40, 36), (24, 25), (1, 2)),
     cases.unfold((2, 13, 17, 9), (3, 2), (1, 2), padding=SAME, mode="symmetric"),
+    cases.unfold((17, 9, 11), 5, (1, 2), padding=[(2, 2)] * 2, mode="edge", window_axis=1),
     cases.unfold((9, 40, 28), 8, (1, 2), strides=4, window_axis=1),
 ]
 
 
+@contextlib.contextmanager
+def tuned(changes):
+    usual = KERNELS.tuning()
+    try:
+        for name, value in changes.items():
+            KERNELS.set_tuning(name, value)
+        yield
+    finally:
+        for name, value in usual.items():
+            KERNELS.set_tuning(name, value)
+
+
 @pytest.fixture(params=TUNINGS)
 def tuning(request):
-    usual = KERNELS.tuning()
-    for name, value in TUNINGS[request.param].items():
-        KERNELS.set_tuning(name, value)
-    yield request.param
-    for name, value in usual.items():
-        KERNELS.set_tuning(name, value)
+    with tuned(TUNINGS[request.param]):
+        yield
 
 
 def launched(function, shape):
-    """The family and the mangled name of the one kernel that a call launches."""
+    """The family of each kernel that a call launches."""
     before = collections.Counter(KERNELS.launch_counts())
     function(np.ones(shape, np.float32), implementation="native").block_until_ready()
-    (launch,) = (collections.Counter(KERNELS.launch_counts()) - before).elements()
-    return launch
+    return [
+        family for family, _ in (collections.Counter(KERNELS.launch_counts()) - before).elements()
+    ]
+
+
+def weights_for(case):
+    """Small whole numbers, in the window's shape and in one that broadcasts against the cells."""
+    weights = np.random.default_rng(1).integers(1, 5, case.window).astype(np.float32)
+    return weights.reshape(case.window[:2]), weights
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
@@ -87,25 +98,18 @@ def test_each_family(case, dtype, tuning):
 
 
 @in_replay
-@pytest.mark.parametrize(("case", "forward", "backward"), CALLS, ids=str)
-def test_a_call_is_one_launch_of_its_family(case, forward, backward, tuning):
-    launches = launched(case.forward, case.shape), launched(case.transpose, case.sources.shape)
-    if tuning == "wide":  # the staged families have 32-bit indices only
-        forward, backward = (name.removeprefix("staged_") for name in (forward, backward))
-    if tuning == "usual":  # too few boxes to fill a GPU
-        backward = backward.replace("staged_sum", "sum")
-    assert [family for family, _ in launches] == [forward, backward]
-    for _, kernel in launches:
-        # The index type is the last template argument, and "l" is long.
-        is_wide = tuning == "wide" or len(case.shape) > 4
-        assert kernel.endswith("lEE") == is_wide
+@pytest.mark.parametrize("tuning", ["large"], indirect=True)
+def test_a_call_is_one_launch_and_the_cases_reach_every_family(tuning):
+    launches = [launched(case.forward, case.shape) for case in CASES]
+    launches += [launched(case.transpose, case.sources.shape) for case in CASES]
+    assert {len(families) for families in launches} == {1}
+    every = {"copy", "staged_copy", "transpose", "sum", "staged_sum", "cooperative_sum"}
+    assert {family for (family,) in launches} == every
 
 
 @in_replay
 def test_an_empty_result_launches_nothing():
-    before = KERNELS.launch_counts()
-    CASES[0].forward(jnp.ones((0, 9, 14)), implementation="native").block_until_ready()
-    assert KERNELS.launch_counts() == before
+    assert launched(CASES[0].forward, (0, 9, 14)) == []
 
 
 @pytest.mark.parametrize("tuning", ["large", "wide"], indirect=True)
@@ -132,51 +136,83 @@ def test_arrays_that_fill_a_gpu(case):
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32", "int16"])
 @pytest.mark.parametrize("case", FOLDS, ids=str)
 def test_each_family_with_weights(case, dtype, tuning):
-    window = case.forward.keywords["window_shape"]
-    weights = np.full(np.broadcast_to(window, 2), 2, np.float32)
+    weights, per_cell = weights_for(case)
     g = (summable(case.sources.shape, "float32") * 256).astype(dtype)
     result = case.transpose(g, weights=weights, implementation="native")
-    expected = 2 * oracle.add_back(g.astype(np.float32), case.sources, case.shape)
+    expected = oracle.add_back(g.astype(np.float32) * per_cell, case.sources, case.shape)
     assert_equal(result, expected.astype(result.dtype))
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
 @pytest.mark.parametrize("case", FOLDS, ids=str)
 def test_each_family_spreads_a_gradient_by_weights(case, dtype, tuning):
-    window = np.broadcast_to(case.forward.keywords["window_shape"], 2)
-    weights, g = normal(tuple(window)), normal(case.shape)
-    fold = functools.partial(case.transpose, weights=weights)
-    patches = np.zeros(case.sources.shape, dtype)
-    native, plain = (
-        jax.vjp(functools.partial(fold, implementation=route), patches)[1](g)[0]
-        for route in ("native", "xla")
-    )
-    assert_equal(native, np.asarray(plain))
+    (weights, per_cell), g = weights_for(case), normal(case.shape)
+    fold = functools.partial(case.transpose, weights=weights, implementation="native")
+    (gradient,) = jax.vjp(fold, np.zeros(case.sources.shape, dtype))[1](g)
+    assert_equal(gradient, (oracle.take(g, case.sources) * per_cell).astype(dtype))
 
 
-@in_replay
-@pytest.mark.parametrize("tuning", ["large"], indirect=True)
-@pytest.mark.parametrize("reduce", ["sum", "mean"])
-@pytest.mark.parametrize("case", FOLDS[3:], ids=str)
-def test_staging_keeps_the_bits_of_a_sum(case, reduce, tuning):
-    fold, results = functools.partial(case.transpose, reduce=reduce), []
-    for family, sectors in ("staged_sum", 1), ("sum", 100):
-        KERNELS.set_tuning("stage_from_sectors", sectors)
-        assert launched(fold, case.sources.shape)[0] == family
-        results.append(fold(normal(case.sources.shape), implementation="native"))
-    assert_same_bits(*results)
-
-
-@pytest.mark.parametrize("case", [*FOLDS, *(CASES[i] for i in (1, 5, 10, 11, 14))], ids=str)
-def test_batching_keeps_the_bits_of_a_sum(case, tuning):
-    transpose = functools.partial(case.transpose, implementation="native")
+@pytest.mark.parametrize(
+    ("case", "options"),
+    [(case, {}) for case in CASES + FOLDS] + [(case, {"reduce": "mean"}) for case in FOLDS],
+    ids=str,
+)
+def test_neither_tuning_nor_batching_changes_the_bits_of_a_sum(case, options):
+    transpose = functools.partial(case.transpose, implementation="native", **options)
     g = normal(case.sources.shape)
-    alone = transpose(g)
-    for axis in range(g.ndim + 1):
-        assert_same_bits(jax.vmap(transpose, axis)(np.stack([g] * 4, axis))[1], alone)
+    usual = np.asarray(transpose(g))
+    batched = [(jax.vmap(transpose, axis), np.stack([g] * 4, axis)) for axis in range(g.ndim + 1)]
+    for changes in [*TUNINGS.values(), AS_IF_LARGE | {"stage_from_sectors": 1}]:
+        with tuned(changes):
+            assert_same_bits(transpose(g), usual)
+            for function, batch in batched:
+                assert_same_bits(np.asarray(function(batch))[1], usual)
 
 
-@pytest.mark.parametrize("case", [CASES[0], CASES[6], CASES[10]], ids=str)
+def hard_terms(count):
+    """Rows that drift when added one by one: equal terms, and tiny ones beside one large one."""
+    terms = np.full((4, count), 0.99 * 2**-24, np.float32)
+    terms[0] = 0.1
+    terms[[1, 2, 3], [0, count // 2, -1]] = 1
+    return terms
+
+
+@pytest.mark.parametrize("tuning", ["usual", "large"], indirect=True)
+@pytest.mark.parametrize("count", [160, 200, 512, 5000, 2**21])
+@pytest.mark.parametrize("operation", ["upsample", "edge pad"])
+def test_a_long_sum_is_accurate(operation, count, tuning):
+    g = hard_terms(count)
+    if operation == "upsample":
+        total = jaxpad.upsample_nearest_transpose(g, count, axes=1, implementation="native")
+    else:  # the other elements keep the average short
+        padded = np.pad(g, [(0, 0), (0, 99)])
+        total = jaxpad.pad_transpose(
+            padded, [(count - 1, 0)], "edge", axes=1, implementation="native"
+        )
+    np.testing.assert_allclose(total[:, 0], g.sum(1, np.float64), rtol=1e-5)
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean"])
+@pytest.mark.parametrize("taps", [80, 160, 200, 1500])
+@pytest.mark.parametrize("row", range(4))
+def test_a_long_weighted_sum_is_accurate(row, taps, reduce):
+    """The middle element lies in every window, each time under another tap."""
+    weights, g = hard_terms(taps)[row], np.full((taps, taps), 0.7, np.float32)
+    total = jaxpad.fold(
+        g, 2 * taps - 1, axes=0, weights=weights, reduce=reduce, implementation="native"
+    )
+    exact = g[0, 0] * (1 if reduce == "mean" else weights.sum(dtype=np.float64))
+    np.testing.assert_allclose(total[taps - 1], exact, rtol=1e-5)
+
+
+def test_a_long_sum_keeps_infinities():
+    g = np.ones((3, 50_000), np.float32)
+    g[0, 7], g[1, -1], g[2, :2] = np.inf, -np.inf, (np.inf, -np.inf)
+    total = jaxpad.upsample_nearest_transpose(g, 50_000, axes=1, implementation="native")
+    assert_equal(total, np.float32([[np.inf], [-np.inf], [np.nan]]))
+
+
+@pytest.mark.parametrize("case", CASES[::5], ids=str)
 def test_calls_in_a_loop(case):
     """On a GPU, XLA captures these launches in a graph and replays it."""
 

@@ -1,6 +1,7 @@
-"""The built CUDA module, with no GPU: what it says of a driver."""
+"""The built CUDA module, with no GPU: what it says of a driver, and what it loads."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -40,10 +41,13 @@ def built(prefix):
     return [int(name.removeprefix(prefix)) for name in names if name.startswith(prefix)]
 
 
-def test_an_old_driver_is_named_with_both_versions(ask):
-    assert ask(version=12040, cards=built("sm_")).startswith(
-        "the NVIDIA driver supports CUDA 12.4 but jaxpad was built with CUDA 13."
-    )
+def test_an_old_driver_is_named_with_both_versions_and_the_mend(ask):
+    major = MODULE.cuda_version // 1000
+    reason = ask(version=12000, cards=built("sm_"))
+    assert f"supports CUDA 12.0 but jaxpad was built with CUDA {major}." in reason
+    assert reason.endswith("update the driver")
+    reason = ask(version=12040, cards=built("sm_"))
+    assert reason.endswith("None" if major == 12 else "JAXPAD_CUDA_VERSION=12")
 
 
 def test_cards_that_were_built_for_are_served(ask):
@@ -51,16 +55,24 @@ def test_cards_that_were_built_for_are_served(ask):
 
 
 def test_a_card_that_was_not_built_for_is_named_with_the_mend(ask):
-    reason = ask(cards=[built("sm_")[0], 110 if 110 not in built("sm_") else 90])
+    unserved = next((card for card in (75, 90, 110) if card not in built("sm_")), None)
+    reason = ask(cards=[built("sm_")[0], unserved or pytest.skip("this build serves every card")])
     assert reason.startswith("GPU 1 is sm_")
     assert "reinstall jaxpad with JAXPAD_CUDA_ARCHITECTURES=" in reason
     assert "CUDA_VISIBLE_DEVICES" in ask(cards=[70])
 
 
 def test_only_ptx_serves_a_future_card(ask):
-    assert (ask(version=14000, cards=[150]) == "None") == bool(built("compute_"))
+    assert (ask(version=99000, cards=[150]) == "None") == bool(built("compute_"))
 
 
 def test_a_driver_that_does_not_start(ask):
     assert ask(error=100) == "no NVIDIA GPU is visible"
     assert ask(error=999) == "the NVIDIA driver's cuInit failed with CUDA error 999"
+
+
+def test_every_handler_loads_every_kernel_before_a_program_runs():
+    assert {tuple(stages) for stages in MODULE.handlers.values()} == {("initialize", "execute")}
+    # The CUDA runtime registers each kernel in the binary by its mangled name.
+    names = re.findall(rb"(_ZN6jaxpad4cuda5entry\w+)\0", Path(MODULE.__file__).read_bytes())
+    assert len(set(names)) == MODULE.kernel_count > 0

@@ -5,18 +5,17 @@
 
 #include "cuda/common/memory.h"
 #include "cuda/common/readers.h"
-#include "cuda/copy/copy.h"
-#include "cuda/reduce/reduce.h"
-#include "cuda/transpose/transpose.h"
 
 namespace jaxpad::cuda {
 namespace {
 
 // Depends on the spatial rules alone, because the two families add in different orders.
 bool needs_cooperation(const Plan& plan) {
+  const int sums = plan.operation == Operation::kWeightedMean ? 2 : 1;  // their errors add up
   return std::ranges::count(plan.axes, false, &Axis::passes_through) > kNestedAxes ||
          !std::ranges::all_of(plan.axes, has_two_runs, &Axis::rule) ||
-         most_terms(plan) > kMaxSerialTerms;
+         most_terms(plan) >
+             (plan.target_type == Element::kF32 ? kMaxSerialFloat32Terms / sums : kMaxSerialTerms);
 }
 
 void check_alignment(const Plan& plan, const Buffers& buffers) {

@@ -9,6 +9,9 @@
 namespace jaxpad::cuda {
 namespace {
 
+// Older drivers take only 4 KiB of kernel parameters.
+constexpr int kOldestDriver = 12010;
+
 std::string version_name(int version) {
   return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
 }
@@ -45,10 +48,11 @@ std::optional<std::string> unavailable_reason(const std::string& architectures) 
 
   int version = 0, cards = 0;
   JAXPAD_ASK_DRIVER(cuDriverGetVersion, &version);
-  if (version / 1000 < CUDA_VERSION / 1000) {
+  if (version / 1000 < CUDA_VERSION / 1000 || version < kOldestDriver) {
     return "the NVIDIA driver supports CUDA " + version_name(version) +
            " but jaxpad was built with CUDA " + version_name(CUDA_VERSION) +
-           ", so update the driver";
+           ", so update the driver" +
+           (version < kOldestDriver ? "" : ", or reinstall jaxpad with JAXPAD_CUDA_VERSION=12");
   }
   if (call<decltype(cuInit)>(driver, "cuInit", 0u) == CUDA_ERROR_NO_DEVICE) {
     return "no NVIDIA GPU is visible";

@@ -115,7 +115,9 @@ inline Case random_case() {
     rules.push_back(random_rule(rank > 5 && between(0, 1) ? Flavour::kTiles : flavour, longest));
     dims.push_back({axis, false});
   }
-  if (rank > 1 && flavour == Flavour::kHeavy && between(0, 2) == 0) {
+  if (rank > 1 && flavour == Flavour::kHeavy && between(0, 1) == 0) {
+    if (rank > 2) rules.front() = {.size = 4, .positions = 4};  // a batch to repeat along
+    if (!c.has_weights()) c.operation = static_cast<int64_t>(Operation::kSum);
     rules.back() = {.size = 8, .positions = 8};  // channels, for a cooperative sum's wide loads
   }
   const bool scatter_taps = between(0, 3) == 0;

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <vector>
 
 struct CUstream_st;
 
@@ -21,5 +22,8 @@ struct LaunchContext {
   std::array<Extent, 4> readable;
   Extent writable;
 };
+
+// The entry point of every kernel in the module, to load them before any is launched.
+inline constinit std::vector<const void*> all_kernels;
 
 }  // namespace jaxpad::cuda

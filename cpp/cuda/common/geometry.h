@@ -72,15 +72,20 @@ class LinearOffset {
   Entry axes_[kThroughCapacity<Index>];
 };
 
-// What the pass-through axes add to an offset in the source.
-template <class Index>
-struct ThroughAxes : LinearOffset<Index> {
-  explicit ThroughAxes(const Plan& plan) {
-    for (const Axis& axis : plan.axes) {
-      if (!axis.passes_through()) continue;
-      const int64_t target_stride = plan.gathers() ? axis.position_stride : axis.image_stride;
-      const int64_t source_stride = plan.gathers() ? axis.image_stride : axis.position_stride;
-      this->add({target_stride, axis.rule.size}, source_stride);
+template <class SpatialAxis, class Index, int kCapacity = kSpatialCapacity<Index>>
+struct KernelAxes {
+  LinearOffset<Index> through;  // what the pass-through axes add to an offset in the source
+  int count = 0;
+  SpatialAxis spatial[kCapacity];  // innermost first
+
+  explicit KernelAxes(const Plan& plan) {
+    for (auto axis = plan.axes.rbegin(); axis != plan.axes.rend(); ++axis) {
+      int64_t source = axis->position_stride, target = axis->image_stride;
+      if (plan.gathers()) std::swap(source, target);
+      if (axis->passes_through())
+        through.add({target, axis->rule.size}, source);
+      else
+        spatial[count++] = SpatialAxis(*axis);
     }
   }
 };

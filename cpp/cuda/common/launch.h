@@ -27,8 +27,8 @@ namespace jaxpad::cuda {
 
 struct NoSharedMemory {};
 
-// A thread's place in a shared array. A spare after each warp's spreads the strides that are powers
-// of two over the banks.
+// A thread's place in a shared array. One spare slot after every 32 avoids bank conflicts at
+// strides that are powers of two.
 inline constexpr int kThreadSlots = kBlockThreads + kBlockThreads / kWarpThreads;
 JAXPAD_INLINE unsigned slot(unsigned thread) { return thread + thread / kWarpThreads; }
 
@@ -73,11 +73,16 @@ __global__ void __launch_bounds__(kBlockThreads, Kernel::kMinBlocks)
   kernel(block);
 }
 
+// Lists the kernel when the module is imported, if any launch() of it was compiled.
+template <class Kernel>
+inline const void* const kEntry =
+    all_kernels.emplace_back(reinterpret_cast<const void*>(entry<Kernel>));
+
 #endif
 
 template <class Kernel>
 void launch(const Kernel& kernel, int64_t blocks, const LaunchContext& context) {
-  // CUDA's limits on every architecture from sm_70 on.
+  // CUDA's limits on every architecture from sm_70 on, since CUDA 12.1.
   static_assert(sizeof(Kernel) <= 32764 && std::is_trivially_copyable_v<Kernel>);
   static_assert(sizeof(typename Kernel::Shared) <= 48 * 1024);
   static_assert(kBlockThreads <= 1024);
@@ -88,7 +93,7 @@ void launch(const Kernel& kernel, int64_t blocks, const LaunchContext& context) 
   replay::run_grid(kernel, static_cast<int>(blocks), context);
 #else
   void* arguments[] = {const_cast<Kernel*>(&kernel)};
-  const cudaError_t error = cudaLaunchKernel(entry<Kernel>, dim3(static_cast<unsigned>(blocks)),
+  const cudaError_t error = cudaLaunchKernel(kEntry<Kernel>, dim3(static_cast<unsigned>(blocks)),
                                              dim3(kBlockThreads), arguments, 0, context.stream);
   if (error != cudaSuccess) {
     throw std::runtime_error(std::string("jaxpad: the ") + Kernel::kFamily +

@@ -1,7 +1,6 @@
 // The cells that read an image index, as offsets into the cell array and the weights.
 #pragma once
 
-#include <cmath>
 #include <cstdint>
 
 #include "core/plan.h"
@@ -20,14 +19,13 @@ inline Range unmirrored(const RuleSpec& rule) {
   return {begin, std::max(begin, std::min(rule.size - margin, rule.span() - rule.lo))};
 }
 
-// One tap and a stride of 1, as in a pad.
-inline bool is_shift(const RuleSpec& rule) {
+inline bool is_pad(const RuleSpec& rule) {
   return !rule.resizes() && rule.taps == 1 && rule.stride == 1;
 }
 
 // Whether the readers of each index form at most two evenly spaced runs.
 inline bool has_two_runs(const RuleSpec& rule) {
-  if (rule.kind != Kind::kWindow || fills(rule.mode) || is_shift(rule)) return true;
+  if (rule.kind != Kind::kWindow || fills(rule.mode) || is_pad(rule)) return true;
   const int64_t left = std::max<int64_t>(rule.lo, 0);
   const int64_t right = std::max<int64_t>(rule.span() - rule.lo - rule.size, 0);
   if (clamps(rule.mode)) return rule.overhang() <= 1 && left + right <= rule.size;
@@ -35,45 +33,46 @@ inline bool has_two_runs(const RuleSpec& rule) {
   return left + right <= (mirrors(rule.mode) ? period - rule.size : period);
 }
 
-// Estimates, for sharing out work.
-struct ReaderCount {
-  int64_t per_coordinate, inside, at_ends;
-};
-
-inline ReaderCount count_readers(const RuleSpec& rule) {
-  if (rule.resizes()) {
-    // From 2^24 on, neighbouring positions round to one float.
-    const double ratio = rule.kind == Kind::kNearest ? double(rule.denominator) / rule.numerator
-                                                     : 1.0 / rule.step + (rule.positions >> 24);
-    const int64_t count = std::min<double>(std::ceil(ratio), rule.positions);
-    const int64_t last = rule.positions - NearestRule<int64_t>(rule).first_position(rule.size - 1);
-    return {count, count, std::max(count, last)};
-  }
-  const WindowRule<int64_t> window(rule);
-  const int64_t cells = std::min(ceil_div(rule.taps, window.tap_step.value()),
-                                 ceil_div(rule.positions, window.position_step.value()));
-  if (fills(rule.mode)) return {cells, cells, cells};
-  const auto at = [&](int64_t coordinates) {
-    return cells * std::min(coordinates, rule.positions);
-  };
-  if (clamps(rule.mode)) return {cells, cells, at(rule.overhang() + 1)};
-  return {cells, at(std::max<int64_t>(rule.span() / rule.size, 1)),
-          at(ceil_div(rule.span(), rule.size))};
+// The most cells at one coordinate of a window rule.
+inline int64_t cells_per_coordinate(const RuleSpec& rule) {
+  const int64_t lattice = std::gcd(rule.stride, rule.dilation);
+  return std::min(ceil_div(rule.taps, rule.stride / lattice),
+                  ceil_div(rule.positions, rule.dilation / lattice));
 }
 
-// About the most terms that one element sums. A double, so that it cannot overflow.
+// An upper bound on the coordinates that read one index.
+inline int64_t most_coordinates(const RuleSpec& rule) {
+  if (rule.resizes()) {
+    const int64_t last = rule.positions - NearestRule<int64_t>(rule).first_position(rule.size - 1);
+    // Float32 rounding moves each end of a run of readers by up to 2^-22 of its position.
+    const double run = rule.kind == Kind::kNearest ? ceil_div(rule.denominator, rule.numerator)
+                                                   : 1.0 / rule.step + 1 + rule.positions * 0x1p-21;
+    return std::max<int64_t>(last, std::min<double>(run, rule.positions));
+  }
+  if (fills(rule.mode) || rule.overhang() == 0) return 1;
+  if (clamps(rule.mode)) return rule.size == 1 ? rule.span() : rule.overhang() + 1;
+  const int64_t period = Boundary<int64_t>(rule.mode, rule.size).period.value();
+  return ceil_div(rule.span(), period) * (period > rule.size ? 2 : 1);
+}
+
+// An upper bound on the terms of one element, as a double so that it cannot overflow.
 inline double most_terms(const Plan& plan) {
   double terms = 1;
-  for (const Axis& axis : plan.axes) terms *= count_readers(axis.rule).at_ends;
+  for (const Axis& axis : plan.axes) {
+    const RuleSpec& rule = axis.rule;
+    const int64_t cells = cells_per_coordinate(rule);
+    // Few windows reach a coordinate outside the image.
+    const int64_t outside = ceil_div(rule.overhang(), std::max(rule.stride, rule.dilation));
+    terms *= cells + (most_coordinates(rule) - 1.0) * std::clamp<int64_t>(outside, 1, cells);
+  }
   return terms;
 }
 
-// Where a window's taps lie together, neighbouring indices should read one window at one time, or
-// each would take a few bytes from a sector of its own. So an index starts at the reader whose
-// position is a multiple of their count, and goes round. Returns after how many indices that
-// pattern recurs, or 1 if there is none. Pass-through axes have no say in it.
+// Where a window's taps lie together in memory, neighbouring indices should read the same window at
+// the same time. So each rotates its list of readers: with 3 taps, it starts at the window whose
+// position is a multiple of 3. Returns after how many indices the rotation recurs, or 1 for none.
 inline int64_t rotation_period(const Axis& axis) {
-  const int64_t count = count_readers(axis.rule).per_coordinate;
+  const int64_t count = cells_per_coordinate(axis.rule);
   if (axis.rule.taps == 1 || count == 1 || axis.tap_stride > axis.position_stride) return 1;
   return std::lcm(axis.rule.stride, axis.rule.dilation) * count;
 }
@@ -83,35 +82,40 @@ inline int64_t reader_period(const Axis& axis) {
   return std::lcm(inverse_period(axis.rule), rotation_period(axis));
 }
 
+// Offsets into the cell array and the weights.
 template <class Index>
 struct Term {
   Index cell = 0, weight = 0;
 
-  // Wraps, because a reader that does not exist may lie outside the range of Index.
-  JAXPAD_INLINE Term operator+(Term other) const {
-    using Unsigned = std::make_unsigned_t<Index>;
-    return {static_cast<Index>(Unsigned(cell) + other.cell),
-            static_cast<Index>(Unsigned(weight) + other.weight)};
+  // *this + count * step. It wraps, as a reader that does not exist may lie outside Index's range.
+  JAXPAD_INLINE Term plus(Term step, std::make_unsigned_t<Index> count = 1) const {
+    return {static_cast<Index>(count * step.cell + cell),
+            static_cast<Index>(count * step.weight + weight)};
   }
 };
 
-// The readers of one index, in few enough registers to keep. `second` counts from reader 0 too.
+// Evenly spaced readers.
+template <class Index>
+struct Run {
+  Term<Index> first;
+  Index count = 0;
+};
+
+// All the readers of one index, in few enough registers to keep. Reader n lies n steps from `first`
+// if n < split, and else n steps from `second`.
 template <class Index>
 struct TwoRuns {
   Term<Index> first, second;
   int split = 0, count = 0;
 };
 
-// A thread takes every `members`-th reader, from the `member`-th on.
-struct Share {
-  int member = 0, members = 1;
-};
-
-// Gives the readers of Rule::for_each_reader in the same order, but as runs of evenly spaced
-// offsets, and from one call site, so that nested axes hold one copy of the innermost loop.
+// Gives the readers of Rule::for_each_reader as runs of offsets: one run for each coordinate that
+// reads the index, or in a pad one for each progression of them.
 template <class Index>
 class ReaderAxis {
  public:
+  Term<Index> step;  // from one reader of a run to the next
+
   // An axis of one element, read once.
   ReaderAxis() : ReaderAxis(Axis{}) {}
 
@@ -121,69 +125,75 @@ class ReaderAxis {
         unmirrored_begin_(static_cast<Index>(unmirrored(axis.rule).begin)),
         unmirrored_end_(static_cast<Index>(unmirrored(axis.rule).end)),
         position_stride_(static_cast<Index>(axis.position_stride)),
+        cells_(static_cast<Index>(cells_per_coordinate(axis.rule))),
         tap_stride_{static_cast<Index>(axis.tap_stride), static_cast<Index>(axis.weight_stride)},
-        is_shift_(is_shift(axis.rule)) {
-    const ReaderCount count = count_readers(axis.rule);
-    shares_coordinates_ = !is_shift_ && !rule_.is_nearest &&
-                          count.at_ends / count.per_coordinate > count.per_coordinate;
-    if (const int64_t period = rotation_period(axis); period > 1) {
-      rotation_ = {period / count.per_coordinate, count.per_coordinate};
-    }
-    if (rule_.is_nearest || is_shift_) {
+        is_pad_(is_pad(axis.rule)) {
+    const WindowRule<Index>& window = rule_.window;
+    if (const int64_t period = rotation_period(axis); period > 1)
+      rotation_ = {period / cells_, cells_};
+    if (rule_.is_nearest || is_pad_) {
       // The period is 1 unless the mode repeats. One longer than the span is never stepped over.
-      step_ = {
-          lesser(rule_.window.boundary.period.value(), rule_.window.positions) * position_stride_,
-          0};
-    } else if (count.per_coordinate > 1) {
-      const Index taps = rule_.window.tap_step.value();
-      step_ = {taps * tap_stride_.cell - rule_.window.position_step.value() * position_stride_,
-               taps * tap_stride_.weight};
+      step = {lesser(window.boundary.period.value(), window.positions) * position_stride_};
+    } else if (cells_ > 1) {
+      step = Term<Index>{-window.position_step.value() * position_stride_}.plus(
+          tap_stride_, window.tap_step.value());
     }
   }
 
   JAXPAD_INLINE Index index(Index flat) const { return digit_.of(flat); }
+  JAXPAD_INLINE bool has_taps() const { return rule_.window.taps > 1; }
 
-  JAXPAD_INLINE bool is_end(Index index) const {
-    return (index == 0 && !rule_.is_nearest) || index == digit_.size.value() - 1;
+  // The reader at which an index starts a run, to go round from there. See rotation_period().
+  JAXPAD_INLINE Index rotation(Index index, Index count) const {
+    const Index start = rotation_.of(greater<Index>(index + rule_.window.lo, 0));
+    return start < count ? start : 0;
   }
 
-  // Calls visit(base + reader).
-  template <int kUnroll = 1, class Visit>
-  JAXPAD_INLINE void for_each(Index index, Term<Index> base, Share share, Visit visit) const {
-    const Share of_run = shares_coordinates_ ? Share{} : share;
-    for_each_run(index, shares_coordinates_ ? share : Share{}, [&](Run run) {
-      JAXPAD_DEVICE_UNROLL(kUnroll)
-      for (Index i = of_run.member; i < run.count; i += of_run.members) {
-        visit(reader(base, run.first, i));
-      }
-    });
+  // Some runs may be empty.
+  template <class Visit>
+  JAXPAD_INLINE void for_each_run(Index index, Visit visit) const {
+    const Coordinates<Index> found = coordinates(index);
+    found.for_each([&](Index at) { visit(run_at(at, found.end)); });
+  }
+
+  // The same runs by number: calls visit(their count, a bound on their length, the n-th run).
+  template <class Visit>
+  JAXPAD_INLINE void visit_runs(Index index, Visit visit) const {
+    const Coordinates<Index> found = coordinates(index);
+    const auto count_from = [&](Index at) -> Index {
+      if (at >= found.end) return 0;
+      return is_pad_ ? 1 : 1 + rule_.window.boundary.period.quotient(found.end - 1 - at);
+    };
+    const Index forward = count_from(found.first);
+    const Index runs = forward + (found.progressions > 1 ? count_from(found.mirror) : 0);
+    const auto nth_run = [&](Index n) {
+      const Index start = n < forward ? found.first : found.mirror;
+      return run_at(start + (n < forward ? n : n - forward) * found.step, found.end);
+    };
+    const bool varies = runs > 0 && (is_pad_ || rule_.is_nearest);
+    visit(runs, varies ? nth_run(0).count + runs - 1 : cells_, nth_run);
   }
 
   // For a rule that has_two_runs().
   JAXPAD_INLINE TwoRuns<Index> two_runs(Index index) const {
     TwoRuns<Index> runs;
-    for_each_run(index, {}, [&](Run run) {
+    for_each_run(index, [&](Run<Index> run) {
       if (run.count <= 0) return;
-      runs.second = reader({}, run.first, -runs.count);
+      runs.second = run.first.plus(step, -runs.count);
       if (runs.count == 0) runs.first = run.first, runs.split = static_cast<int>(run.count);
       runs.count += static_cast<int>(run.count);
     });
-    if (rotation_.size.value() > 1 && runs.split == runs.count && runs.count > 1) {
-      const int start = rotation_.of(greater<Index>(index + rule_.window.lo, 0));
-      if (start < runs.count) {
-        runs = {reader({}, runs.first, start), reader({}, runs.first, start - runs.count),
-                runs.count - start, runs.count};
-      }
-    }
-    return runs;
+    if (rotation_.size.value() == 1 || runs.split < runs.count) return runs;
+    const int start = static_cast<int>(rotation(index, runs.count));
+    return {runs.first.plus(step, start), runs.first.plus(step, start - runs.count),
+            runs.count - start, runs.count};
   }
 
   JAXPAD_INLINE Term<Index> nth(const TwoRuns<Index>& runs, Term<Index> base, int n) const {
     const bool is_first = n < runs.split;
-    return reader(base,
-                  {is_first ? runs.first.cell : runs.second.cell,
-                   is_first ? runs.first.weight : runs.second.weight},
-                  n);
+    const Term<Index> start{is_first ? runs.first.cell : runs.second.cell,
+                            is_first ? runs.first.weight : runs.second.weight};
+    return start.plus(step, n).plus(base);
   }
 
   template <class Visit>
@@ -193,36 +203,17 @@ class ReaderAxis {
   }
 
  private:
-  struct Run {
-    Term<Index> first;
-    Index count = 0;
-  };
-
-  // Wraps, because a second run's start may lie outside the range of Index.
-  JAXPAD_INLINE Term<Index> reader(Term<Index> base, Term<Index> start, Index i) const {
-    using Unsigned = std::make_unsigned_t<Index>;
-    const Unsigned steps = i;
-    return {static_cast<Index>(steps * step_.cell + start.cell + base.cell),
-            static_cast<Index>(steps * step_.weight + start.weight + base.weight)};
+  JAXPAD_INLINE Coordinates<Index> coordinates(Index index) const {
+    if (index >= unmirrored_begin_ && index < unmirrored_end_) return {index, index + 1};
+    const WindowRule<Index>& window = rule_.window;
+    auto found = window.boundary.coordinates(index, -window.lo, window.span - window.lo);
+    if (is_pad_) found.step = window.span;  // a whole progression is one run
+    return found;
   }
 
-  template <class Visit>
-  JAXPAD_INLINE void for_each_run(Index index, Share share, Visit visit) const {
+  JAXPAD_INLINE Run<Index> run_at(Index at, Index end) const {
     const WindowRule<Index>& window = rule_.window;
-    Coordinates<Index> coordinates{index, index + 1};
-    if (index < unmirrored_begin_ || index >= unmirrored_end_) {
-      coordinates = window.boundary.coordinates(index, -window.lo, window.span - window.lo);
-      if (is_shift_) coordinates.step = window.span;  // a whole progression is one run
-    }
-    coordinates.first += share.member * coordinates.step;
-    coordinates.mirror += share.member * coordinates.step;
-    coordinates.step *= share.members;
-    coordinates.for_each([&](Index at) { visit(run_at(at, coordinates.end)); });
-  }
-
-  JAXPAD_INLINE Run run_at(Index at, Index end) const {
-    const WindowRule<Index>& window = rule_.window;
-    if (is_shift_) {
+    if (is_pad_) {
       return {{(at + window.lo) * position_stride_},
               1 + window.boundary.period.quotient(end - 1 - at)};
     }
@@ -232,17 +223,16 @@ class ReaderAxis {
     }
     const auto cell = window.first_cell(at);
     if (!window.holds(cell)) return {};
-    return {{cell.tap * tap_stride_.cell + cell.position * position_stride_,
-             cell.tap * tap_stride_.weight},
+    return {Term<Index>{cell.position * position_stride_}.plus(tap_stride_, cell.tap),
             1 + lesser(window.tap_step.quotient(window.taps - 1 - cell.tap),
                        window.position_step.quotient(cell.position))};
   }
 
   Rule<Index> rule_;
   Digit<Index> digit_, rotation_;
-  Index unmirrored_begin_, unmirrored_end_, position_stride_;
-  Term<Index> tap_stride_, step_;
-  bool is_shift_, shares_coordinates_;
+  Index unmirrored_begin_, unmirrored_end_, position_stride_, cells_;
+  Term<Index> tap_stride_;
+  bool is_pad_;
 };
 
 }  // namespace jaxpad::cuda

@@ -30,7 +30,7 @@ ShiftedAxis find_shift(const Axis& axis, bool gathers) {
 }
 
 int64_t choose_repeats(int64_t total, const ThreadWork& work) {
-  const int64_t blocks = total / work.lanes / (kBlockThreads / work.members);
+  const int64_t blocks = total / work.lanes / (kBlockThreads / work.sharers);
   const int64_t batches =
       std::min({blocks / tuning.blocks_to_balance / work.batch, tuning.batches_per_thread.load(),
                 tuning.waits_per_thread / work.waits, kMostBatches});
@@ -60,7 +60,7 @@ bool repeat_along(const ShiftedAxis& axis, int64_t least_threads, SchedulePlan& 
   return true;
 }
 
-// The taps in front of a spatial axis's positions.
+// Where taps lie in front of the positions, each tap's plane reads the same part of the image.
 Rows gather_rows(const Plan& plan) {
   Rows rows;
   bool has_positions = false;
@@ -77,7 +77,8 @@ Rows gather_rows(const Plan& plan) {
   return rows;
 }
 
-// The first image axis whose taps share sectors, but which a warp does not run along far enough.
+// Where taps lie innermost, neighbouring rows of the image read neighbouring taps, in one sector.
+// Finds the axis of such rows, unless a warp already spans enough of them.
 Rows reader_rows(const Plan& plan, int unit_bytes) {
   for (auto dim = plan.cell_dims.rbegin(); dim != plan.cell_dims.rend(); ++dim) {
     const Axis& axis = plan.axes[dim->axis];
@@ -91,7 +92,8 @@ Rows reader_rows(const Plan& plan, int unit_bytes) {
   return {};
 }
 
-// The strides of a last axis whose positions are the source's neighbours. A piece stores a sector.
+// In a fold with a stride of 160, elements 0, 160, 320 and so on read neighbouring cells, so each
+// stride is a row. A piece is just wide enough to store a whole sector.
 Rows stride_rows(const Plan& plan, const ThreadWork& work) {
   if (plan.axes.empty()) return {};
   const Axis& axis = plan.axes.back();

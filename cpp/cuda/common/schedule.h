@@ -19,21 +19,22 @@
 
 namespace jaxpad::cuda {
 
-// Rows of the target that read the same sectors although they lie far apart.
+// Rows that lie far apart in the target but read the same sectors, such as the planes of an
+// unfold's taps. Interleaving them in one block lets L1 serve all but the first.
 struct Rows {
   int64_t count = 1, length = 0;
   int64_t piece = kWarpThreads;  // neighbouring threads that stay in one row; a power of two
 };
 
-// So many waits that a thread takes no second batch.
+// As ThreadWork::waits, limits each thread to one batch of repeats.
 inline constexpr int64_t kOneBatch = std::numeric_limits<int64_t>::max();
 
 struct ThreadWork {
   int unit_bytes;  // in the target
   int lanes;
-  int batch;                                // repeats that cost no more waiting than one
-  int64_t waits = 1;                        // on memory, at most, for each batch
-  int members = 1;                          // threads that share the work
+  int batch;                                // repeats whose loads are in flight together
+  int64_t waits = 1;                        // round trips to memory that one batch takes
+  int sharers = 1;                          // threads that share the work
   std::optional<Rows> rows = std::nullopt;  // to interleave, if not the schedule's own choice
 };
 
@@ -42,8 +43,8 @@ struct SchedulePlan {
   int64_t total = 0, lanes = 1, alignment = 1;
   int64_t slab = 0, period = 0, source_step = 0, repeats = 1;
   int64_t head = 0, body = 0, tail = 0;
-  // Neighbouring pieces take the same stretch of these rows, which start at multiples of `grain`
-  // threads. Their length counts the lanes of all threads, as if none repeated.
+  // A block takes the same columns from each of these rows, a piece of threads from each. A row's
+  // start is rounded down to `grain` threads, and its length counts only the first repeats.
   Rows rows = {};
   int64_t grain = 1;
 
@@ -129,9 +130,9 @@ class Schedule {
   JAXPAD_INLINE Index align(Index flat) const { return (flat + alignment_ - 1) & -alignment_; }
 
   JAXPAD_INLINE Index interleave(Index thread) const {
-    const Index piece = thread >> piece_bits_, stretch = rows_.quotient(piece);
-    const Index row = row_pieces_.quotient(stretch) * rows_.value() + rows_.remainder(piece);
-    const Index column = thread + ((row_pieces_.remainder(stretch) - piece) << piece_bits_);
+    const Index piece = thread >> piece_bits_, band = rows_.quotient(piece);
+    const Index row = row_pieces_.quotient(band) * rows_.value() + rows_.remainder(piece);
+    const Index column = thread + ((row_pieces_.remainder(band) - piece) << piece_bits_);
     const auto start = [&](Index of) { return of * row_length_ >> lane_bits_ & -grain_; };
     return start(row) + column < start(row + 1) ? start(row) + column : busy_threads_;
   }

@@ -29,6 +29,12 @@ JAXPAD_INLINE constexpr int batch_size(int bytes_per_load, int loads_per_repeat)
                 lesser(16, 32 / loads_per_repeat));
 }
 
+// A sum's registers allow fewer threads than a copy's, so each loads more. Sums of bytes
+// could not reach kBytesInFlight without spilling.
+JAXPAD_INLINE constexpr int sum_batch_size(int bytes_per_load) {
+  return bytes_per_load == 1 ? 16 : kBytesInFlight / bytes_per_load;
+}
+
 // Neighbours that a copy gathers into one store. With eight, a warp's loads would each span four
 // cache lines for 64 bytes of use, and L1 would be slower than memory.
 inline constexpr int kMaxLanes = 4;
@@ -43,6 +49,11 @@ inline constexpr int kStageBytes = 2 * kTileBytes;
 // fit its registers, and a block's box is wide enough that most windows lie inside it.
 inline constexpr int kBoxLanes = 4;
 
+// 16-bit cells take twice the rows to reach kBytesInFlight. With weights, those would spill.
+JAXPAD_INLINE constexpr int box_rows(int bytes, bool weighted) {
+  return bytes == 2 && !weighted ? 2 * kBoxLanes : kBoxLanes;
+}
+
 // The instructions of one such lane, from the sm_90 code, rounded up for its work in L1.
 struct BoxCost {
   int per_element, per_term;
@@ -51,16 +62,16 @@ inline constexpr BoxCost kPlainBoxCost{45, 13}, kWeightedBoxCost{70, 18};
 // However busy the lanes, a warp's load straddles windows, and L1 takes as long as this many.
 inline constexpr int kBoxCostPerCell = 28;
 
-// A group's thread has this many loads in flight. A lone thread spends them all on repeats, to pay
-// for its index work. In a larger group most go to terms, so that a heavy element ends sooner.
-inline constexpr int kGroupLoads = 16;
-inline constexpr int kGroupRepeats = 4;
-
-// These two fix the order of a sum, so they are constants.
-// One thread waits on memory once per term: beyond this many, it holds up the whole launch.
+// These fix the order of a sum, so they are constants.
+// One thread adds this many terms at most. Beyond that it would hold up the whole launch.
 inline constexpr int kMaxSerialTerms = 512;
-// A member of a group gets this many terms on average, to pay for finding them.
-inline constexpr int kTermsPerMember = 64;
+// Each float32 addition may be off by 2^-24, and this many stay under 1e-5.
+inline constexpr int kMaxSerialFloat32Terms = 162;
+// A cooperative sum's thread finds this many terms at a time, and can load them all at once.
+inline constexpr int kSliceTerms = 16;
+// With taps it takes several slices, so that a warp still spans neighbouring elements.
+inline constexpr int kWindowTermsPerThread = 4 * kSliceTerms;
+inline constexpr int kMaxSlicesPerThread = kMaxSerialTerms / kSliceTerms;
 
 // Read at each launch, so that a benchmark can sweep them and a test can reach every path.
 struct Tuning {
@@ -74,11 +85,11 @@ struct Tuning {
   std::atomic<int64_t> blocks_to_balance = 2640;
   // The least run of neighbouring threads on neighbouring memory, where the shape has the room.
   std::atomic<int64_t> contiguous_threads = kBlockThreads;
-  // Rows shorter than this many threads are near each other in a block without interleaving.
+  // Rows of fewer threads than this share a block anyway, and are not interleaved.
   std::atomic<int64_t> interleave_from_threads = kBlockThreads;
   // The most units between neighbouring threads' loads. A strided copy takes fewer lanes.
   std::atomic<int64_t> lane_spread = kMaxLanes;
-  // The cache lines that L1 can look up while memory takes one byte from each thread of a warp.
+  // The most cache lines that a warp's load may touch, per byte of a unit, before L1 is the limit.
   std::atomic<int64_t> lines_per_byte = 2;
   // A permutation that keeps runs this long together wastes no sectors without a tile.
   std::atomic<int64_t> transpose_below_bytes = 2 * kSectorBytes;

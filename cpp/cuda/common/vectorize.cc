@@ -1,7 +1,6 @@
 #include "cuda/common/vectorize.h"
 
 #include "cuda/common/memory.h"
-#include "cuda/common/readers.h"
 
 namespace jaxpad::cuda {
 namespace {

@@ -1,6 +1,7 @@
 // Where each unit of a gather's or a placement's target comes from.
 #pragma once
 
+#include "cuda/common/call.h"
 #include "cuda/common/geometry.h"
 #include "cuda/common/launch.h"
 #include "cuda/common/memory.h"
@@ -40,7 +41,9 @@ struct PlaceAxis : ReaderAxis<Index> {
 
   JAXPAD_DEVICE Index offset(Index flat) const {
     Index found = kFill;
-    this->for_each(this->index(flat), {}, {}, [&](Term<Index> reader) { found = reader.cell; });
+    this->for_each_run(this->index(flat), [&](Run<Index> run) {
+      if (run.count > 0) found = run.first.cell;
+    });
     return found;
   }
 };
@@ -60,21 +63,17 @@ class Copier {
         schedule(schedule),
         source_(static_cast<const Source*>(buffers.source)),
         target_(static_cast<Target*>(buffers.target)),
-        through_(plan) {
-    for (const Axis& axis : plan.axes) {
-      if (!axis.passes_through()) spatial_[spatial_count_++] = SpatialAxis<Index>(axis);
-    }
-  }
+        axes_(plan) {}
 
-  // The source offsets of neighbouring units, or kFill. Past the target's end, its start recurs.
+  // The source offsets of neighbouring units, or kFill. Lanes past the target's end wrap round.
   template <int kLanes>
   JAXPAD_DEVICE Pack<Index, kLanes> locate(Index first) const {
     Pack<Index, kLanes> offsets;
     JAXPAD_DEVICE_UNROLL()
-    for (int lane = 0; lane < kLanes; ++lane) offsets[lane] = through_.offset(first + lane);
+    for (int lane = 0; lane < kLanes; ++lane) offsets[lane] = axes_.through.offset(first + lane);
     JAXPAD_DEVICE_UNROLL(1)
-    for (int i = 0; i < spatial_count_; ++i) {
-      const SpatialAxis<Index> axis = spatial_[i];  // read once for all lanes
+    for (int i = 0; i < axes_.count; ++i) {
+      const SpatialAxis<Index> axis = axes_.spatial[i];  // read once for all lanes
       JAXPAD_DEVICE_UNROLL()
       for (int lane = 0; lane < kLanes; ++lane) {
         offsets[lane] = add_offsets(offsets[lane], axis.offset(first + lane));
@@ -114,9 +113,7 @@ class Copier {
  private:
   const Source* source_;
   Target* target_;
-  int spatial_count_ = 0;
-  ThroughAxes<Index> through_;
-  SpatialAxis<Index> spatial_[kSpatialCapacity<Index>];
+  KernelAxes<SpatialAxis<Index>, Index> axes_;
 };
 
 }  // namespace jaxpad::cuda

@@ -3,7 +3,6 @@
 
 #include "cuda/common/vectorize.h"
 #include "cuda/copy/copier.h"
-#include "cuda/copy/copy.h"
 
 namespace jaxpad::cuda {
 

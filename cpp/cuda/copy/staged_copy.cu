@@ -5,7 +5,6 @@
 #include "cuda/common/strided_dims.h"
 #include "cuda/common/vectorize.h"
 #include "cuda/copy/copier.h"
-#include "cuda/copy/copy.h"
 
 namespace jaxpad::cuda {
 

@@ -1,272 +1,265 @@
 // Sums with very many terms, axes or mirror images: a group of threads shares each element's terms.
 //
-// A group's size follows the average count of terms. An element with far more, such as the corner
-// of a wide edge pad, is put off and then summed by the whole block. The sizes, the shares and the
-// tree that joins them depend on the spatial rules alone, so the order of a sum does too.
+// The terms are cut into *slices*: up to kSliceTerms readers along one axis, with one reader on
+// each of the others. A group's threads take the slices in turn, add them up with Kahan's
+// compensation, and join their totals in a tree, so the error does not grow with the length. A
+// group's size follows the average count of terms. An element with far more, such as the corner of
+// a wide edge pad, is deferred to the whole block. All of this depends on the spatial rules alone.
 #include <algorithm>
 #include <bit>
-#include <vector>
+#include <cmath>
 
 #include "cuda/common/schedule.h"
 #include "cuda/common/vectorize.h"
-#include "cuda/reduce/reduce.h"
 #include "cuda/reduce/totals.h"
 
 namespace jaxpad::cuda {
 
-constexpr int floor_log2(int64_t value) { return std::bit_width(static_cast<uint64_t>(value)) - 1; }
-
-// Calls visit(base + one reader from each of axes[0] to axes[kAxes - 1]), the last axis fastest.
-template <int kAxes, int kUnroll, class Index, class Visit>
-JAXPAD_DEVICE void for_each_term(const ReaderAxis<Index>* axes, const Share* shares, Index flat,
-                                 Term<Index> base, Visit visit) {
-  if constexpr (kAxes == 1) {
-    axes->template for_each<kUnroll>(axes->index(flat), base, *shares, visit);
-  } else {
-    axes->for_each(axes->index(flat), base, *shares, [&](Term<Index> term) {
-      for_each_term<kAxes - 1, kUnroll>(axes + 1, shares + 1, flat, term, visit);
-    });
-  }
-}
-
-struct GroupPlan {
-  // The kNestedAxes with the most readers, in the order that a group splits them, then any others.
-  std::vector<Axis> axes;
-  int group_bits;
-  // Whether a group's members are neighbours in a warp. Else different groups' are.
-  bool members_adjoin;
-};
-
-// One load brings a cell for each of kWidth neighbouring elements.
-template <class Accumulator, bool kWeighted, int kRepeats, int kWidth, class Index>
+// A thread loads kTerms terms of kRepeats repeats at once, each for kWidth neighbouring elements.
+template <class Accumulator, bool kWeighted, int kRepeats, int kTerms, int kWidth, class Index>
 class CooperativeSum {
   using Sum = typename Accumulator::Sum;
   using Partial = Totals<Sum, kRepeats, kWidth>;
-  using Task = typename Schedule<Index>::Task;
+  using Adder = Summation<Accumulator, kWeighted>;
+
+  // One group's work. Its slices run along `axis`.
+  struct Job {
+    typename Schedule<Index>::Task task;
+    Index base = 0, slices = 0;
+    int axis = 0;
+  };
+
+  // The readers of `run` from `first` on, `stride` apart, counted from its `rotation`-th.
+  struct Slice {
+    Run<Index> run;
+    Index first = 0, stride = 1, rotation = 0;
+  };
 
  public:
   static constexpr const char* kFamily = "cooperative_sum";
-  static constexpr int kMinBlocks = sizeof(Index) == 4 ? 2 : 1;
+  static constexpr int kMinBlocks = kRepeats == 1 ? 4 : 2;
 
   struct Shared {
     Partial partials[kBlockThreads];
-    Task tasks[kBlockThreads];
-    bool is_put_off[kBlockThreads];
+    Job jobs[kBlockThreads];
   };
 
   CooperativeSum(Accumulator accumulator, const Plan& plan, const Buffers& buffers,
-                 const GroupPlan& groups, const SchedulePlan& schedule)
+                 const SchedulePlan& schedule, int group_bits)
       : summation_(accumulator, plan, buffers),
         schedule_(schedule),
-        through_(plan),
-        axis_count_(static_cast<int>(groups.axes.size())),
-        group_bits_(groups.group_bits),
-        members_adjoin_(groups.members_adjoin) {
-    for (int i = 0; i < axis_count_; ++i) {
-      axes_[i] = ReaderAxis<Index>(groups.axes[i]);
-      if (i >= kNestedAxes) continue;
-      const ReaderCount count = count_readers(groups.axes[i].rule);
-      inside_bits_[i] = floor_log2(count.inside), end_bits_[i] = floor_log2(count.at_ends);
+        axes_(plan),
+        group_bits_(group_bits) {
+    for (const Axis& axis : plan.axes) {
+      if (!axis.passes_through()) groups_adjoin_ = axis.rule.taps > 1 || axis.position_stride > 1;
     }
   }
 
   template <class Block>
   JAXPAD_DEVICE void operator()(Block& block) const {
-    Shared& shared = block.shared;
+    Job* jobs = block.shared.jobs;
     const int groups = kBlockThreads >> group_bits_;
-    const bool any_put_off = block.any_thread([&](int group) {
+    const auto is_deferred = [&](int group) {
+      return groups > 1 && jobs[group].slices > kMaxSlicesPerThread << group_bits_;
+    };
+    const bool defers = block.any_thread([&](int group) {
       if (group >= groups) return false;
-      const Task task = shared.tasks[group] = schedule_.task(Index{block.index()} * groups + group);
-      return shared.is_put_off[group] = is_too_heavy(task);
+      jobs[group] = find_job(Index{block.index()} * groups + group);
+      return is_deferred(group);
     });
-    // Round -1 is every group's own, and each later one is the block's for one group.
+    // In round -1 each group does its own job. In each later one the block does a deferred job.
     JAXPAD_DEVICE_UNROLL(1)
-    for (int round = -1; round < (any_put_off ? groups : 0); ++round) {
-      if (round >= 0 && !shared.is_put_off[round]) continue;
+    for (int round = -1; round < (defers ? groups : 0); ++round) {
+      if (round >= 0 && !is_deferred(round)) continue;
       sum_in_groups(block, round < 0 ? group_bits_ : kBlockBits, [&](int group) {
-        return round < 0 && shared.is_put_off[group] ? Task{}
-                                                     : shared.tasks[round < 0 ? group : round];
+        return round < 0 && is_deferred(group) ? Job{} : jobs[round < 0 ? group : round];
       });
     }
   }
 
  private:
-  template <class Block, class TaskOf>
-  JAXPAD_DEVICE void sum_in_groups(Block& block, int bits, TaskOf task_of) const {
+  // Slices take the axis with the longest runs. Of several that are long enough, they take the
+  // innermost with taps, or the outermost without, so that a warp's loads lie close together.
+  JAXPAD_DEVICE Job find_job(Index number) const {
+    Job job{schedule_.task(number)};
+    if (job.task.repeats == 0) return job;
+    Index others = 1, length = 1;
+    JAXPAD_DEVICE_UNROLL(1)
+    for (int i = 0; i < axes_.count; ++i) {
+      const ReaderAxis<Index>& axis = axes_.spatial[i];
+      axis.visit_runs(axis.index(job.task.first), [&](Index runs, Index longest, auto) {
+        const Index gain =
+            lesser<Index>(longest, kSliceTerms / 2) - lesser<Index>(length, kSliceTerms / 2);
+        const bool is_better = gain > 0 || (gain == 0 && !axis.has_taps());
+        others *= runs * (is_better ? length : longest);
+        if (is_better) job.axis = i, length = longest;
+      });
+    }
+    job.base = axes_.through.offset(job.task.first);
+    job.slices = others * ceil_div<Index>(length, kSliceTerms);
+    return job;
+  }
+
+  template <class Block, class JobOf>
+  JAXPAD_DEVICE void sum_in_groups(Block& block, int bits, JobOf job_of) const {
     Partial* partials = block.shared.partials;
-    const int member_shift = members_adjoin_ ? 0 : kBlockBits - bits;
-    const auto member = [&](int thread) { return thread >> member_shift & ((1 << bits) - 1); };
+    const int rank_shift = groups_adjoin_ ? kBlockBits - bits : 0;
+    const auto rank = [&](int thread) { return thread >> rank_shift & ((1 << bits) - 1); };
     const auto group = [&](int thread) {
-      return members_adjoin_ ? thread >> bits : thread & ((1 << member_shift) - 1);
+      return groups_adjoin_ ? thread & ((1 << rank_shift) - 1) : thread >> bits;
     };
     block.each_thread([&](int thread) {
-      partials[thread] = sum_share(task_of(group(thread)), member(thread), bits);
+      add_slices(partials[thread] = {}, job_of(group(thread)), rank(thread), 1 << bits);
     });
     JAXPAD_DEVICE_UNROLL(1)
     for (int half = 1 << bits >> 1; half > 0; half /= 2) {
       block.each_thread([&](int thread) {
-        if (member(thread) < half)
-          join(partials[thread], partials[thread + (half << member_shift)]);
+        if (rank(thread) >= half) return;
+        for_each_pair(partials[thread], partials[thread + (half << rank_shift)],
+                      [&](Sum& total, Sum other) { total = summation_.add(total, other); });
       });
     }
     block.each_thread([&](int thread) {
-      if (member(thread) != 0) return;
-      const Task task = task_of(group(thread));
+      if (rank(thread) != 0) return;
+      const auto [first, repeats] = job_of(group(thread)).task;
       const Partial total[] = {partials[thread]};
-      summation_.write(total, task.first, schedule_.period, task.repeats);
+      summation_.write(total, first, schedule_.period, repeats);
     });
   }
 
-  JAXPAD_DEVICE int reader_bits(int axis, Index flat) const {
-    return axes_[axis].is_end(axes_[axis].index(flat)) ? end_bits_[axis] : inside_bits_[axis];
-  }
-
-  JAXPAD_DEVICE bool is_too_heavy(Task task) const {
-    int bits = -group_bits_;
-    JAXPAD_DEVICE_UNROLL()
-    for (int axis = 0; axis < kNestedAxes; ++axis) bits += reader_bits(axis, task.first);
-    return task.repeats > 0 && group_bits_ < kBlockBits && bits > kSerialBits;
-  }
-
-  JAXPAD_DEVICE Partial sum_share(Task task, int member, int bits) const {
-    Partial partial = {};
-    Share shares[kNestedAxes];
-    JAXPAD_DEVICE_UNROLL()
-    for (int axis = 0; axis < kNestedAxes; ++axis) {
-      const int taken = lesser(bits, reader_bits(axis, task.first));
-      shares[axis] = {member & ((1 << taken) - 1), 1 << taken};
-      member >>= taken, bits -= taken;
-    }
-    if (task.repeats == 0 || member != 0) return partial;
-    for_each_further_term(task.first, [&](Term<Index> base) {
-      for_each_term<kNestedAxes, kTermsInFlight>(
-          axes_, shares, task.first, base, [&](Term<Index> term) {
-            summation_.template add_term<kWidth>(partial, term, schedule_.source_step,
-                                                 task.repeats);
-          });
-    });
-    return partial;
-  }
-
-  // Walks the axes beyond the nested ones with no state per axis: the n-th term is found afresh.
-  template <class Visit>
-  JAXPAD_DEVICE void for_each_further_term(Index flat, Visit visit) const {
+  JAXPAD_DEVICE void add_slices(Partial& totals, Job job, int rank, int threads) const {
+    Partial carry = {};  // what rounding has kept out of `totals`, and the current slice
     JAXPAD_DEVICE_UNROLL(1)
-    for (Index n = 0, terms = 1; n < terms; ++n) {
-      Term<Index> term{through_.offset(flat)};
-      if constexpr (kSpatialCapacity<Index> > kNestedAxes) {
-        terms = 1;
-        JAXPAD_DEVICE_UNROLL(1)
-        for (int axis = kNestedAxes; axis < axis_count_; ++axis) {
-          const Index index = axes_[axis].index(flat);
-          Index count = 0;
-          axes_[axis].for_each(index, {}, {}, [&](Term<Index>) { ++count; });
-          if (count == 0) return;
-          Index skipped = n / terms % count;
-          axes_[axis].for_each(index, term, {}, [&](Term<Index> reader) {
-            if (skipped-- == 0) term = reader;
-          });
-          terms *= count;
-        }
+    for (Index number = rank; number < job.slices;) {
+      Slice slice;
+      if (const Index empty = find_slice(job, number, slice); empty > 0) {
+        number += (empty + threads - 1) & -threads;
+        continue;
       }
-      visit(term);
+      add_terms(carry, slice, axes_.spatial[job.axis].step, job.task.repeats);
+      for_each_pair(totals, carry, [&](Sum& total, Sum& rest) {
+        const Sum before = total;
+        total = summation_.add(before, rest);
+        rest -= total - before;
+        if (!std::is_floating_point_v<Sum> || !(rest - rest == 0)) rest = 0;  // if not finite
+      });
+      number += threads;
     }
   }
 
-  JAXPAD_DEVICE void join(Partial& into, const Partial& other) const {
+  // A slice's number has two digits for each axis: a place in a run, and a run. A run may be too
+  // short to have that place. Returns how many slices are then empty from this one on, or else 0.
+  JAXPAD_DEVICE Index find_slice(const Job& job, Index number, Slice& slice) const {
+    Term<Index> base{job.base};
+    Index rest = number, inner_slices = 1, empty = 0;
+    const auto next_digit = [&](Index radix) {
+      const Index before = rest;
+      rest = rest < radix ? 0 : rest / radix;
+      return before - rest * radix;
+    };
+    JAXPAD_DEVICE_UNROLL(1)
+    for (int i = 0; i < axes_.count; ++i) {
+      const ReaderAxis<Index>& axis = axes_.spatial[i];
+      const Index index = axis.index(job.task.first), left = (rest + 1) * inner_slices - number;
+      axis.visit_runs(index, [&](Index runs, Index longest, auto nth_run) {
+        const Index places = i == job.axis ? ceil_div<Index>(longest, kSliceTerms) : longest;
+        const Index place = next_digit(places);
+        const Run<Index> run = nth_run(next_digit(runs));
+        const Slice found{run, place, places, axis.rotation(index, run.count)};
+        if (place >= run.count) empty = left;
+        if (i == job.axis)
+          slice = found;
+        else
+          base = base.plus(reader(found, axis.step, place));
+        inner_slices *= places * runs;
+      });
+    }
+    slice.run.first = slice.run.first.plus(base);
+    return empty;
+  }
+
+  static JAXPAD_DEVICE Term<Index> reader(const Slice& slice, Term<Index> step, Index n) {
+    n += slice.rotation;
+    return slice.run.first.plus(step, n < slice.run.count ? n : n - slice.run.count);
+  }
+
+  JAXPAD_DEVICE void add_terms(Partial& sums, const Slice& slice, Term<Index> step,
+                               int repeats) const {
+    JAXPAD_DEVICE_UNROLL(1)
+    for (Index n = slice.first; n < slice.run.count;) {
+      typename Adder::template Loaded<kWidth, kRepeats> loaded[kTerms];
+      JAXPAD_DEVICE_UNROLL()
+      for (int i = 0; i < kTerms; ++i, n += slice.stride) {
+        summation_.load_term(loaded[i], reader(slice, step, n), schedule_.source_step,
+                             n < slice.run.count ? repeats : 0);
+      }
+      JAXPAD_DEVICE_UNROLL()
+      for (int i = 0; i < kTerms; ++i) summation_.add_loaded(sums, loaded[i]);
+    }
+  }
+
+  template <class Visit>
+  static JAXPAD_DEVICE void for_each_pair(Partial& a, Partial& b, Visit visit) {
     JAXPAD_DEVICE_UNROLL()
-    for (int i = 0; i < kRepeats * kWidth; ++i) {
-      Sum& sum = into.sums[i / kWidth][i % kWidth];
-      sum = summation_.add(sum, other.sums[i / kWidth][i % kWidth]);
-    }
-    if constexpr (kWeighted) into.weight += other.weight;
+    for (int i = 0; i < kRepeats * kWidth; ++i)
+      visit(a.sums[i / kWidth][i % kWidth], b.sums[i / kWidth][i % kWidth]);
+    if constexpr (kWeighted) visit(a.weight, b.weight);
   }
 
-  static constexpr int kTermsInFlight =
-      batch_size(kWidth * sizeof(typename Accumulator::Stored), 1) / kRepeats;
-  static constexpr int kSerialBits = floor_log2(kMaxSerialTerms);
-
-  Summation<Accumulator, kWeighted> summation_;
+  Adder summation_;
   Schedule<Index> schedule_;
-  ThroughAxes<Index> through_;
-  int axis_count_, group_bits_;
-  bool members_adjoin_;
-  int inside_bits_[kNestedAxes] = {}, end_bits_[kNestedAxes] = {};
-  ReaderAxis<Index> axes_[kSpatialCapacity<Index>];
+  KernelAxes<ReaderAxis<Index>, Index> axes_;
+  int group_bits_;
+  bool groups_adjoin_ = false;  // whether neighbouring threads are in different groups
 };
 
 namespace {
 
-GroupPlan plan_groups(const Plan& plan) {
-  std::vector<Axis> axes;
-  // Without taps, an axis's readers are neighbours, so members split the innermost axis first.
-  // With taps they lie far apart, and the innermost axis makes the best inner loop.
-  for (const Axis& axis : plan.axes) {
-    if (!axis.passes_through()) axes.insert(axis.rule.taps == 1 ? axes.begin() : axes.end(), axis);
-  }
-  std::vector<Axis> further;
-  while (axes.size() > kNestedAxes) {
-    const auto lightest = std::ranges::min_element(
-        axes, {}, [](const Axis& axis) { return count_readers(axis.rule).at_ends; });
-    further.push_back(*lightest);
-    axes.erase(lightest);
-  }
-  double terms = 1;
-  for (const Axis& axis : axes) {
-    terms *= static_cast<double>(axis.rule.positions * axis.rule.taps) / axis.rule.size;
-  }
-  const double members = std::clamp<double>(terms / kTermsPerMember, 1, kBlockThreads);
-  const Axis& first = axes.front();
-  const bool members_adjoin =
-      (first.rule.taps == 1 ? first.position_stride : first.tap_stride) == 1;
-  axes.insert(axes.begin(), kNestedAxes - axes.size(), Axis{});
-  axes.insert(axes.end(), further.begin(), further.end());
-  return {axes, floor_log2(static_cast<int64_t>(members)), members_adjoin};
-}
-
-template <bool kWeighted, int kRepeats, int kWidth, class Index, class Accumulator>
+// Launches this variant if the plan suits it.
+template <bool kWeighted, int kRepeats, int kTerms, int kWidth, class Index, class Accumulator>
 bool try_groups(Accumulator accumulator, const Call& call) {
   Plan plan = call.plan;
-  // Pairing along a spatial axis would change its rule, and with it the groups.
+  // Pairing along a spatial axis would change its rule, and with it the order.
   if (kWidth > 1 &&
       (!plan.axes.back().passes_through() || plan.axes.back().rule.size % kWidth != 0 ||
        vectorize(plan, call.buffers) < kWidestAccess)) {
     return false;
   }
-  const GroupPlan groups = plan_groups(plan);
-  const SchedulePlan schedule = plan_schedule(plan, {kWidth * byte_width(plan.target_type), 1,
-                                                     kRepeats, kOneBatch, 1 << groups.group_bits});
-  const int64_t blocks = ceil_div<int64_t>(schedule.threads(), kBlockThreads >> groups.group_bits);
-  if (kWidth > 1 && blocks < tuning.blocks_to_fill) return false;
-  if constexpr (sizeof(Index) == 4) {
-    // A member steps over the other members' readers, by one each or by a whole period.
-    const auto overshoots = [](const Axis& axis) {
-      const double period = Boundary<int64_t>(axis.rule.mode, axis.rule.size).period.value();
-      return largest_intermediate(axis.rule) + period * kBlockThreads > tuning.narrow_index_limit;
-    };
-    if (std::ranges::any_of(groups.axes, overshoots) ||
-        !fits_narrow_indices(plan, schedule.largest_index())) {
-      return false;
-    }
+  double terms = 1, slices = 1;
+  int share = kSliceTerms;
+  for (const Axis& axis : plan.axes) {
+    terms *= static_cast<double>(axis.rule.positions * axis.rule.taps) / axis.rule.size;
+    slices *= static_cast<double>(most_coordinates(axis.rule)) * cells_per_coordinate(axis.rule);
+    if (axis.rule.taps > 1) share = kWindowTermsPerThread;
   }
-  launch(CooperativeSum<Accumulator, kWeighted, kRepeats, kWidth, Index>(
-             accumulator, plan, call.buffers, groups, schedule),
-         blocks, call.context());
+  if (slices > 0x1p60) throw std::invalid_argument("jaxpad: the windows wrap around too often");
+  const int bits = std::ilogb(std::clamp<double>(terms / share, 1, kBlockThreads));
+  const SchedulePlan schedule = plan_schedule(
+      plan, {kWidth * byte_width(plan.target_type), 1, kRepeats, kOneBatch, 1 << bits});
+  // Loading several terms at once does better than several repeats where there are few of those, or
+  // where the blocks with the longest sums would still be running when all others are done.
+  const bool straggles = slices * kRepeats * tuning.blocks_to_fill > plan.cell_elements;
+  if (kTerms == 1 && (2 * schedule.repeats < kRepeats || straggles)) return false;
+  const int64_t largest = greater<int64_t>(schedule.largest_index(), 4 * slices + kBlockThreads);
+  if (sizeof(Index) == 4 && !fits_narrow_indices(plan, largest)) return false;
+  using Kernel = CooperativeSum<Accumulator, kWeighted, kRepeats, kTerms, kWidth, Index>;
+  launch(Kernel(accumulator, plan, call.buffers, schedule, bits),
+         ceil_div<int64_t>(schedule.threads(), kBlockThreads >> bits), call.context());
   return true;
 }
 
 template <bool kWeighted, class Accumulator>
 void launch_groups(Accumulator accumulator, const Call& call) {
+  constexpr int kBytes = sizeof(typename Accumulator::Stored), kFull = kWidestAccess / kBytes;
   if constexpr (kIsCommon<Accumulator> && !kWeighted) {
-    constexpr int kFull = kWidestAccess / sizeof(typename Accumulator::Stored);
-    if (try_groups<false, kGroupLoads / kFull, kFull, int32_t>(accumulator, call)) return;
-    if (plan_groups(call.plan).group_bits == 0
-            ? try_groups<false, kGroupLoads, 1, int32_t>(accumulator, call)
-            : try_groups<false, kGroupRepeats, 1, int32_t>(accumulator, call)) {
+    if (try_groups<false, sum_batch_size(kWidestAccess), 1, kFull, int32_t>(accumulator, call))
       return;
-    }
   }
-  try_groups<kWeighted, kGroupRepeats, 1, int64_t>(accumulator, call);
+  if constexpr (kIsCommon<Accumulator>) {
+    if (try_groups<kWeighted, sum_batch_size(kBytes), 1, 1, int32_t>(accumulator, call)) return;
+    if (try_groups<kWeighted, 1, kSliceTerms, 1, int32_t>(accumulator, call)) return;
+  }
+  try_groups<kWeighted, sum_batch_size(kBytes) / 4, 4, 1, int64_t>(accumulator, call);
 }
 
 }  // namespace

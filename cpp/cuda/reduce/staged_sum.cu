@@ -1,7 +1,6 @@
 // Sums whose direct loads would scatter. A block adds up a box of the image with its threads in the
 // source's order, and stores it in the target's, through shared memory. Each element adds the same
 // terms in the same order as in sum.h, so the choice between the two never changes a bit.
-#include "cuda/reduce/reduce.h"
 #include "cuda/reduce/sum_box.h"
 #include "cuda/reduce/totals.h"
 
@@ -10,7 +9,8 @@ namespace jaxpad::cuda {
 template <class Accumulator, bool kWeighted>
 class StagedSum {
   using Sum = typename Accumulator::Sum;
-  using Sums = Totals<Sum, 1, 1>[kBoxLanes][kBoxLanes];
+  static constexpr int kRowLanes = box_rows(sizeof(typename Accumulator::Stored), kWeighted);
+  using Sums = Totals<Sum, 1, 1>[kRowLanes][kBoxLanes];
   using Adder = Summation<Accumulator, kWeighted>;
 
   // What a thread's elements share, and its first lanes' entries in the block's tables.
@@ -20,7 +20,7 @@ class StagedSum {
 
  public:
   static constexpr const char* kFamily = "staged_sum";
-  static constexpr int kMinBlocks = kWeighted ? 2 : 3;
+  static constexpr int kMinBlocks = kWeighted || kRowLanes > kBoxLanes ? 2 : 3;
 
   struct Shared {
     // An entry for each of the box's indices on each axis. An offset is kFill outside the image.
@@ -28,7 +28,7 @@ class StagedSum {
     int offsets[kBlockThreads];
     // By a thread's rank in the target's order.
     Place places[kBlockThreads];
-    Sum sums[kBoxLanes][kBoxLanes][kThreadSlots];
+    Sum sums[kRowLanes][kBoxLanes][kThreadSlots];
   };
 
   StagedSum(Accumulator accumulator, const Call& call, const SumBox& box)
@@ -93,9 +93,10 @@ class StagedSum {
   static constexpr int kInner = 0, kColumns = 1, kRows = 2, kOuter = 3;
 
   // The n-th reader of each lane along one axis.
+  template <int kLanes>
   struct LaneReaders {
-    Term<int> terms[kBoxLanes];
-    bool exists[kBoxLanes];
+    Term<int> terms[kLanes];
+    bool exists[kLanes];
     bool has_next = false;
   };
 
@@ -136,8 +137,8 @@ class StagedSum {
     Sums sums = {};
     const TwoRuns<int> inner = shared.readers[entries[kInner]];
     axes_[kOuter].readers.for_each(shared.readers[entries[kOuter]], base, [&](Term<int> outer) {
-      for_each_reader<kRows>(shared, entries[kRows], outer, [&](const LaneReaders& rows) {
-        for_each_reader<kColumns>(shared, entries[kColumns], {}, [&](const LaneReaders& columns) {
+      for_each_reader<kRows>(shared, entries[kRows], outer, [&](const auto& rows) {
+        for_each_reader<kColumns>(shared, entries[kColumns], {}, [&](const auto& columns) {
           axes_[kInner].readers.for_each(
               inner, {}, [&](Term<int> term) { add_terms(sums, rows, columns, term); });
         });
@@ -154,9 +155,10 @@ class StagedSum {
                                      Visit visit) const {
     JAXPAD_DEVICE_UNROLL(1)
     for (int n = 0;; ++n) {
-      LaneReaders lanes;
+      constexpr int kLanes = kAxis == kRows ? kRowLanes : kBoxLanes;
+      LaneReaders<kLanes> lanes;
       JAXPAD_DEVICE_UNROLL()
-      for (int lane = 0; lane < kBoxLanes; ++lane) {
+      for (int lane = 0; lane < kLanes; ++lane) {
         const TwoRuns<int> runs = shared.readers[entry + lane * axes_[kAxis].lane_entries];
         lanes.terms[lane] = axes_[kAxis].readers.nth(runs, base, n);
         lanes.exists[lane] = n < runs.count;
@@ -167,21 +169,21 @@ class StagedSum {
     }
   }
 
-  // A lane with no such reader adds +0, which changes no sum: they start from +0, so none is -0.
-  JAXPAD_DEVICE void add_terms(Sums& sums, const LaneReaders& rows, const LaneReaders& columns,
-                               Term<int> base) const {
-    Term<int> starts[kBoxLanes];
+  // A lane with no such reader adds zero.
+  JAXPAD_DEVICE void add_terms(Sums& sums, const LaneReaders<kRowLanes>& rows,
+                               const LaneReaders<kBoxLanes>& columns, Term<int> base) const {
+    Term<int> starts[kRowLanes];
     JAXPAD_DEVICE_UNROLL()
-    for (int row = 0; row < kBoxLanes; ++row) {
-      starts[row] = base + rows.terms[row];
+    for (int row = 0; row < kRowLanes; ++row) {
+      starts[row] = base.plus(rows.terms[row]);
       // Else the compiler adds rows to columns ahead of the loop, and spills the sums on sm_100.
       if constexpr (kWeighted) asm volatile("" : "+r"(starts[row].cell), "+r"(starts[row].weight));
     }
-    typename Adder::template Loaded<1, 1> loaded[kBoxLanes][kBoxLanes];
+    typename Adder::template Loaded<1, 1> loaded[kRowLanes][kBoxLanes];
     for_each_lane([&](int row, int column) {
       const int repeats = rows.exists[row] && columns.exists[column] ? 1 : 0;
-      loaded[row][column] =
-          summation_.template load_term<1, 1>(starts[row] + columns.terms[column], 0, repeats);
+      summation_.load_term(loaded[row][column], starts[row].plus(columns.terms[column]), 0,
+                           repeats);
     });
     for_each_lane([&](int row, int column) {
       summation_.add_loaded(sums[row][column], loaded[row][column]);
@@ -204,7 +206,7 @@ class StagedSum {
   template <class Visit>
   static JAXPAD_DEVICE void for_each_lane(Visit visit) {
     JAXPAD_DEVICE_UNROLL()
-    for (int i = 0; i < kBoxLanes * kBoxLanes; ++i) visit(i / kBoxLanes, i % kBoxLanes);
+    for (int i = 0; i < kRowLanes * kBoxLanes; ++i) visit(i / kBoxLanes, i % kBoxLanes);
   }
 
   Adder summation_;

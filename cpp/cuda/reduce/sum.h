@@ -1,32 +1,35 @@
 // Sums: a thread finds the readers of its image elements once, and adds them up many times.
 #pragma once
 
+#include <functional>
+#include <ranges>
+
 #include "cuda/common/schedule.h"
 #include "cuda/common/vectorize.h"
-#include "cuda/reduce/reduce.h"
 #include "cuda/reduce/totals.h"
 
 namespace jaxpad::cuda {
 
 // One load brings kCells cells, for kWidth neighbouring elements. A thread has kLanes such units,
-// which are neighbours along the last axis and each have readers of their own.
-template <class Accumulator, bool kWeighted, int kCells, int kWidth, int kLanes, class Index>
+// which are neighbours along the last axis and each have readers of their own. It loads kTerms
+// terms of each at once.
+template <class Accumulator, bool kWeighted, int kCells, int kWidth, int kLanes, int kTerms,
+          class Index>
 class SerialSum {
   using Sum = typename Accumulator::Sum;
+  using Adder = Summation<Accumulator, kWeighted>;
 
  public:
   static constexpr const char* kFamily = "sum";
-  static constexpr int kMinBlocks = sizeof(Index) == 4 ? 2 : 1;
-  static constexpr int kBatch = batch_size(kCells * sizeof(typename Accumulator::Stored), 1);
+  // Weights take registers of their own, and more so with 64-bit offsets.
+  static constexpr int kMinBlocks = kWeighted ? (sizeof(Index) == 4 ? 2 : 1) : kTerms > 1 ? 4 : 2;
+  static constexpr int kBatch =
+      kTerms > 1 ? 1 : sum_batch_size(kCells * sizeof(typename Accumulator::Stored)) / kLanes;
   using Shared = NoSharedMemory;
 
   SerialSum(Accumulator accumulator, const Plan& plan, const Buffers& buffers,
             const SchedulePlan& schedule)
-      : summation_(accumulator, plan, buffers), schedule_(schedule), through_(plan) {
-    for (auto axis = plan.axes.rbegin(); axis != plan.axes.rend(); ++axis) {
-      if (!axis->passes_through()) axes_[axis_count_++] = ReaderAxis<Index>(*axis);
-    }
-  }
+      : summation_(accumulator, plan, buffers), schedule_(schedule), axes_(plan) {}
 
   template <class Block>
   JAXPAD_DEVICE void operator()(Block& block) const {
@@ -35,7 +38,7 @@ class SerialSum {
       if (repeats == 0) return;
       Readers readers;
       find_readers(first, readers);
-      const Index base = through_.offset(first);
+      const Index base = axes_.through.offset(first);
       JAXPAD_DEVICE_UNROLL(1)
       for (int done = 0; done < repeats; done += kBatch) {
         const int count = repeats - done;
@@ -56,8 +59,9 @@ class SerialSum {
     JAXPAD_DEVICE_UNROLL()
     for (int i = 0; i < kLanes + kNestedAxes - 1; ++i) {
       const int axis = greater(i - kLanes + 1, 0), lane = axis == 0 ? i : 0;
-      readers[i] = axis < axis_count_ ? axes_[axis].two_runs(axes_[axis].index(first) + lane)
-                                      : TwoRuns<Index>{{}, {}, 1, 1};
+      readers[i] = axis < axes_.count
+                       ? axes_.spatial[axis].two_runs(axes_.spatial[axis].index(first) + lane)
+                       : TwoRuns<Index>{{}, {}, 1, 1};
     }
   }
 
@@ -65,33 +69,45 @@ class SerialSum {
   JAXPAD_DEVICE void add_terms(Sums (&lanes)[kLanes], const Readers& readers, Term<Index> base,
                                int count) const {
     if constexpr (kAxis > 0) {
-      axes_[kAxis].for_each(readers[kLanes - 1 + kAxis], base, [&](Term<Index> term) {
+      axes_.spatial[kAxis].for_each(readers[kLanes - 1 + kAxis], base, [&](Term<Index> term) {
         add_terms<kAxis - 1>(lanes, readers, term, count);
       });
     } else {
-      JAXPAD_DEVICE_UNROLL()
-      for (int lane = 0; lane < kLanes; ++lane) {
-        axes_[0].for_each(readers[lane], base, [&](Term<Index> term) {
-          // A full batch gets code of its own, with no test before each load.
-          if (count >= kBatch) {
-            summation_.template add_term<kCells>(lanes[lane], term, schedule_.source_step, kBatch);
-          } else {
-            summation_.template add_term<kCells>(lanes[lane], term, schedule_.source_step, count);
-          }
-        });
+      JAXPAD_DEVICE_UNROLL(1)
+      for (int n = 0; n < greater(readers[0].count, readers[kLanes - 1].count); n += kTerms) {
+        // A full batch gets code of its own, with no test before each load.
+        if (kBatch == 1 || count >= kBatch) {
+          add_from(n, lanes, readers, base, kBatch);
+        } else {
+          add_from(n, lanes, readers, base, count);
+        }
       }
     }
   }
 
-  Summation<Accumulator, kWeighted> summation_;
+  JAXPAD_DEVICE void add_from(int first, Sums (&lanes)[kLanes], const Readers& readers,
+                              Term<Index> base, int count) const {
+    static_assert(kLanes <= 2);
+    typename Adder::template Loaded<kCells, kBatch> loaded[kLanes * kTerms];
+    JAXPAD_DEVICE_UNROLL()
+    for (int i = 0; i < kLanes * kTerms; ++i) {
+      const int lane = i / kTerms, n = first + i % kTerms;
+      const bool exists = kLanes * kTerms == 1 || n < readers[lane].count;
+      summation_.load_term(loaded[i], axes_.spatial[0].nth(readers[lane], base, n),
+                           schedule_.source_step, exists ? count : 0);
+    }
+    JAXPAD_DEVICE_UNROLL()
+    for (int i = 0; i < kLanes * kTerms; ++i) summation_.add_loaded(lanes[i / kTerms], loaded[i]);
+  }
+
+  Adder summation_;
   Schedule<Index> schedule_;
-  ThroughAxes<Index> through_;
-  int axis_count_ = 0;
-  ReaderAxis<Index> axes_[kNestedAxes];  // innermost first
+  KernelAxes<ReaderAxis<Index>, Index, kNestedAxes> axes_;
 };
 
 // Launches this variant if the plan and the addresses allow it.
-template <bool kWeighted, int kCells, int kWidth, int kLanes, class Index, class Accumulator>
+template <bool kWeighted, int kCells, int kWidth, int kLanes, class Index, int kTerms = 1,
+          class Accumulator>
 bool try_sum(Accumulator accumulator, const Call& call) {
   Plan plan = call.plan;
   const int unit_bytes = kWidth * byte_width(plan.target_type);
@@ -106,7 +122,7 @@ bool try_sum(Accumulator accumulator, const Call& call) {
                      plan.axes.back().rule.size % kLanes != 0)) {
     return false;
   }
-  using Kernel = SerialSum<Accumulator, kWeighted, kCells, kWidth, kLanes, Index>;
+  using Kernel = SerialSum<Accumulator, kWeighted, kCells, kWidth, kLanes, kTerms, Index>;
   const SchedulePlan schedule = plan_schedule(
       plan, {unit_bytes, kLanes, Kernel::kBatch, static_cast<int64_t>(most_terms(plan))});
   if (sizeof(Index) == 4 && !fits_narrow_indices(plan, schedule.largest_index())) return false;
@@ -114,11 +130,22 @@ bool try_sum(Accumulator accumulator, const Call& call) {
   return true;
 }
 
+// Whether one term of every element keeps memory less than half busy, and runs of terms are long.
+inline bool has_few_elements(const Plan& plan) {
+  auto spatial = plan.axes | std::views::filter(std::not_fn(&Axis::passes_through));
+  return !spatial.empty() && cells_per_coordinate(spatial.back().rule) > kSliceTerms / 4 &&
+         2 * plan.image_elements * byte_width(plan.source_type) / kTileBytes <
+             tuning.blocks_to_fill;
+}
+
 // Takes the widest variant that applies. The last applies to every plan.
 template <bool kWeighted, class Accumulator>
 void launch_sum(Accumulator accumulator, const Call& call) {
   constexpr int kBytes = sizeof(typename Accumulator::Stored), kFull = kWidestAccess / kBytes;
   if constexpr (kIsCommon<Accumulator>) {
+    if (has_few_elements(call.plan) &&
+        try_sum<kWeighted, 1, 1, 1, int32_t, kSliceTerms>(accumulator, call))
+      return;
     if (try_sum<kWeighted, kFull, kFull, 1, int32_t>(accumulator, call)) return;
   }
   if constexpr (kIsCommon<Accumulator> && !kWeighted) {

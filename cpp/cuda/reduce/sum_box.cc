@@ -88,8 +88,9 @@ bool has_long_rows(const Plan& plan) {
 double staged_cost(const Plan& plan, const SumBox& box) {
   const BoxCost cost = is_weighted(plan.operation) ? kWeightedBoxCost : kPlainBoxCost;
   double terms = 1;
-  for (const Axis& axis : plan.axes) terms *= count_readers(axis.rule).per_coordinate;
-  const double lanes = static_cast<double>(box.blocks()) * kBlockThreads * kBoxLanes * kBoxLanes;
+  for (const Axis& axis : plan.axes) terms *= cells_per_coordinate(axis.rule);
+  double lanes = static_cast<double>(box.blocks()) * kBlockThreads;
+  for (const BoxAxis& axis : box.axes) lanes *= axis.lanes;
   const double bytes = plan.cell_elements * byte_width(plan.source_type) +
                        plan.image_elements * byte_width(plan.target_type);
   const double instructions = greater<double>(lanes * (cost.per_element + cost.per_term * terms),
@@ -142,7 +143,7 @@ std::optional<SumBox> plan_sum_box(const Plan& plan) {
   }
   const auto resizes = [](const Axis& axis) { return axis.rule.resizes(); };
   const bool overlaps = std::ranges::any_of(
-      plan.axes, [](const Axis& axis) { return count_readers(axis.rule).per_coordinate > 1; });
+      plan.axes, [](const Axis& axis) { return cells_per_coordinate(axis.rule) > 1; });
   if (!overlaps || std::ranges::any_of(plan.axes, resizes) || has_long_rows(plan)) {
     return std::nullopt;
   }
@@ -156,10 +157,9 @@ std::optional<SumBox> plan_sum_box(const Plan& plan) {
   }
   const Order source = order(box, kSource);
   const Order target = order(box, kTarget);
-  for (BoxAxis& axis : std::span(box.axes).last(3).first(2)) {
-    axis.lanes = kBoxLanes;
-    axis.high.size = ceil_div<int64_t>(axis.high.size, kBoxLanes);
-  }
+  box.axes.rbegin()[1].lanes = kBoxLanes;
+  box.axes.rbegin()[2].lanes = box_rows(byte_width(plan.source_type), is_weighted(plan.operation));
+  for (BoxAxis& axis : box.axes) axis.high.size = ceil_div<int64_t>(axis.high.size, axis.lanes);
   // The more terms an element has, the less it matters how it is stored.
   const int64_t terms = ceil_div(plan.cell_elements, plan.image_elements);
   const int64_t stored_bytes =

@@ -6,7 +6,7 @@
 //
 // Along `low` the tap changes, and along `high` the position. A box spans some of each, so that
 // its threads can follow the cell array wherever that keeps its taps. Along two axes, a thread has
-// kBoxLanes elements, which lie the box's extent in `high` apart.
+// several elements, which lie the box's extent in `high` apart.
 #pragma once
 
 #include <functional>

@@ -1,6 +1,7 @@
 // A thread's running sums, and the buffers that they come from and go to.
 #pragma once
 
+#include "cuda/common/call.h"
 #include "cuda/common/conversions.h"
 #include "cuda/common/launch.h"
 #include "cuda/common/memory.h"
@@ -36,12 +37,16 @@ class Summation {
     Sum weight;
   };
 
-  // Those past `repeats` are zeros.
+  // Those past `repeats` are +0, which changes no sum: sums start from +0, so none is -0.
   template <int kCells, int kRepeats, class Index>
-  JAXPAD_DEVICE Loaded<kCells, kRepeats> load_term(Term<Index> term, Index step,
-                                                   int repeats) const {
+  JAXPAD_DEVICE void load_term(Loaded<kCells, kRepeats>& loaded, Term<Index> term, Index step,
+                               int repeats) const {
     const auto* source = static_cast<const Pack<Stored, kCells>*>(buffers_.source) + term.cell;
-    Loaded<kCells, kRepeats> loaded = {};
+#ifdef __CUDA_ARCH__
+    // Computed under the load's condition, the address makes later loads wait for earlier ones.
+    if constexpr (kRepeats == 1) asm volatile("" : "+l"(source));
+#endif
+    loaded = {};
     JAXPAD_DEVICE_UNROLL()
     for (int i = 0; i < kRepeats; ++i, source = advance(source, step)) {
       if (i < repeats) loaded.cells[i] = load(source);
@@ -49,7 +54,6 @@ class Summation {
     if constexpr (kWeighted) {
       if (repeats > 0) loaded.weight = load(static_cast<const Sum*>(buffers_.extra) + term.weight);
     }
-    return loaded;
   }
 
   // Neighbouring cells share a sum if there are more cells than sums.
@@ -67,12 +71,6 @@ class Summation {
         sum = add(sum, value);
       }
     }
-  }
-
-  template <int kCells, int kRepeats, int kWidth, class Index>
-  JAXPAD_DEVICE void add_term(Totals<Sum, kRepeats, kWidth>& totals, Term<Index> term, Index step,
-                              int repeats) const {
-    add_loaded(totals, load_term<kCells, kRepeats>(term, step, repeats));
   }
 
   // Before rounding.

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "cuda/common/memory.h"
-#include "cuda/common/readers.h"
 
 namespace jaxpad::cuda {
 namespace {

@@ -3,12 +3,12 @@
 #include <bit>
 #include <vector>
 
+#include "cuda/common/call.h"
 #include "cuda/common/geometry.h"
 #include "cuda/common/launch.h"
 #include "cuda/common/memory.h"
 #include "cuda/common/vectorize.h"
 #include "cuda/transpose/tiling.h"
-#include "cuda/transpose/transpose.h"
 
 namespace jaxpad::cuda {
 
