@@ -17,7 +17,7 @@ export JAXPAD_CUDA JAXPAD_CUDA_ARCHITECTURES
 NATIVE_SOURCES := $(shell find cpp -type f) CMakeLists.txt pyproject.toml
 PYTEST := $(TEST_ENV) $(BIN)/pytest -n auto --maxprocesses 4
 
-.PHONY: demo test bench test-replay test-peers gpu-check lint clean
+.PHONY: demo test bench test-replay test-cuda12 test-peers gpu-check lint clean
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/restore_photo.py $(if $(PHOTO),"$(PHOTO)") $(ARGS)
@@ -30,9 +30,24 @@ bench: $(VENV)/installed
 
 # Builds the CUDA module, and runs the suite through its kernels' code on the CPU.
 test-replay:
-	$(MAKE) test VENV=$(VENV)-replay EXTRAS=test,replay \
+	$(MAKE) test VENV=$(VENV)-replay EXTRAS=test \
 	  JAXPAD_CUDA=ON JAXPAD_CUDA_ARCHITECTURES=90 \
 	  PIP_FLAGS=-Ccmake.define.JAXPAD_CUDA_REPLAY=ON ARGS="--backend=replay $(ARGS)"
+
+# Compiles the CUDA module with a CUDA 12 nvcc, and imports it. PyPI has no such nvcc.
+NVCC12 ?= $(CURDIR)/build/nvcc12/bin/nvcc
+test-cuda12: $(VENV)/installed $(NVCC12)
+	$(BIN)/pip install --quiet cmake nanobind ninja
+	PATH="$(abspath $(BIN)):$$PATH" CUDACXX=$(NVCC12) JAXPAD_CUDA_VERSION=12 sh -ec '\
+	  cmake -S . -B build/cuda12 -G Ninja -DCMAKE_BUILD_TYPE=Release -DJAXPAD_CUDA=ON \
+	    -DJAXPAD_CUDA_ARCHITECTURES=80 -DPython_EXECUTABLE=$$(command -v python) \
+	    -Dnanobind_DIR=$$(python -m nanobind --cmake_dir); \
+	  cmake --build build/cuda12 --target _cuda'
+	PYTHONPATH=build/cuda12/cpp/cuda $(BIN)/python -c "import _cuda; assert _cuda.cuda_version // 1000 == 12"
+
+$(CURDIR)/build/nvcc12/bin/nvcc:
+	micromamba create --quiet --yes --prefix $(CURDIR)/build/nvcc12 --channel conda-forge \
+	  cuda-nvcc-tools=12.9 cuda-cudart-dev=12.9 cuda-nvcc-dev_linux-64=12.9
 
 test-peers:
 	$(MAKE) test VENV=$(VENV)-peers EXTRAS=test,demo,peers ARGS="tests/peers $(ARGS)"

@@ -11,17 +11,39 @@ set(nvcc "${CMAKE_CUDA_COMPILER}")
 if(NOT nvcc)
   set(nvcc "$ENV{CUDACXX}")
 endif()
-if(NOT nvcc)
-  execute_process(
-    COMMAND "${Python_EXECUTABLE}" -c "import sys; print(*sys.path, sep=';', end='')"
-    OUTPUT_VARIABLE wheel_dirs COMMAND_ERROR_IS_FATAL ANY)
-  list(TRANSFORM wheel_dirs APPEND /nvidia/cu13/bin)
-  find_program(found_nvcc nvcc HINTS ${wheel_dirs} PATHS /usr/local/cuda/bin NO_CACHE)
-  if(NOT found_nvcc)
-    fail_without_cuda("there is no nvcc in NVIDIA's wheels or on the PATH, and CUDACXX is not set.")
+
+# Unless told otherwise, build what this machine's driver can run. CUDA 13 needs release 580.
+set(major "$ENV{JAXPAD_CUDA_VERSION}")
+if(NOT major MATCHES "^(12|13)?$")
+  fail_without_cuda("JAXPAD_CUDA_VERSION must be 12 or 13, not \"${major}\".")
+elseif(NOT major AND NOT nvcc)
+  execute_process(COMMAND nvidia-smi --query-gpu=driver_version --format=csv,noheader
+                  OUTPUT_VARIABLE driver ERROR_QUIET)
+  set(major 13)
+  if(driver MATCHES "^[0-9]+" AND CMAKE_MATCH_0 LESS 580)
+    set(major 12)
+    set(why "the driver, ${CMAKE_MATCH_0}, is older than the 580 that CUDA 13 needs, and ")
   endif()
-  set(nvcc "${found_nvcc}")
 endif()
+function(has_major result candidate)
+  execute_process(COMMAND "${candidate}" --version OUTPUT_VARIABLE banner ERROR_QUIET)
+  if(major AND NOT banner MATCHES "release ${major}[.]")
+    set(${result} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+execute_process(COMMAND "${Python_EXECUTABLE}" -c "import sys; print(*sys.path, sep=';', end='')"
+                OUTPUT_VARIABLE wheel_dirs COMMAND_ERROR_IS_FATAL ANY)
+list(TRANSFORM wheel_dirs APPEND /nvidia/cu13/bin)
+if(NOT nvcc)
+  set(nvcc nvcc)
+endif()
+find_program(found_nvcc "${nvcc}" HINTS ${wheel_dirs} NO_CACHE VALIDATOR has_major
+             PATHS /usr/local/cuda/bin /usr/local/cuda-${major}/bin)
+if(NOT found_nvcc)
+  fail_without_cuda("${why}there is no ${nvcc} for CUDA ${major}. Name one in CUDACXX. PyPI has \
+none for CUDA 12: install NVIDIA's toolkit, or `conda install -c conda-forge cuda-nvcc=12.9`.")
+endif()
+set(nvcc "${found_nvcc}")
 
 # NVIDIA's wheels keep their libraries in lib, and nvcc looks in lib64.
 cmake_path(GET nvcc PARENT_PATH nvcc_dir)
@@ -32,7 +54,10 @@ endif()
 # Each major version's machine code serves its later minor versions.
 string(REGEX REPLACE "[, ]+" ";" numbers "${JAXPAD_CUDA_ARCHITECTURES}")
 if(numbers STREQUAL "")
-  set(numbers 75 80 90 100 120)
+  # Those that this nvcc knows: sm_100 and sm_120 came with CUDA 12.8, and sm_110 with 13.0.
+  execute_process(COMMAND "${nvcc}" --list-gpu-code OUTPUT_VARIABLE known)
+  string(REGEX MATCHALL "[0-9]+" numbers "${known}")
+  list(FILTER numbers INCLUDE REGEX "^(75|80|90|100|110|120)$")
 elseif(numbers STREQUAL "native")
   execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
                   OUTPUT_VARIABLE capabilities RESULT_VARIABLE failed ERROR_QUIET)
