@@ -17,7 +17,8 @@ export JAXPAD_CUDA JAXPAD_CUDA_ARCHITECTURES
 NATIVE_SOURCES := $(shell find cpp -type f) CMakeLists.txt pyproject.toml
 PYTEST := $(TEST_ENV) $(BIN)/pytest -n auto --maxprocesses 4
 
-.PHONY: demo test bench test-replay test-cuda12 test-peers gpu-check lint clean
+.PHONY: demo test bench lint clean gpu-check
+.PHONY: test-replay test-h100 test-cuda12 test-peers test-gpu-check
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/restore_photo.py $(if $(PHOTO),"$(PHOTO)") $(ARGS)
@@ -28,11 +29,15 @@ test: $(VENV)/installed
 bench: $(VENV)/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# Builds the CUDA module, and runs the suite through its kernels' code on the CPU.
+# These two share an environment that has the CUDA module and its replay, and need no GPU.
+test-replay test-h100: CUDA_BUILD = VENV=$(VENV)-cuda EXTRAS=test GPU_EXTRA= JAXPAD_CUDA=ON \
+  JAXPAD_CUDA_ARCHITECTURES=90 PIP_FLAGS="-Ccmake.define.JAXPAD_CUDA_REPLAY=ON --group h100"
+
 test-replay:
-	$(MAKE) test VENV=$(VENV)-replay EXTRAS=test \
-	  JAXPAD_CUDA=ON JAXPAD_CUDA_ARCHITECTURES=90 \
-	  PIP_FLAGS=-Ccmake.define.JAXPAD_CUDA_REPLAY=ON ARGS="--backend=replay $(ARGS)"
+	JAX_PLATFORMS=cpu $(MAKE) test $(CUDA_BUILD) ARGS="--backend=replay $(ARGS)"
+
+test-h100:
+	JAX_PLATFORMS=cpu $(MAKE) test $(CUDA_BUILD) ARGS="tests/h100 $(ARGS)"
 
 # Compiles the CUDA module with a CUDA 12 nvcc, and imports it. PyPI has no such nvcc.
 NVCC12 ?= $(CURDIR)/build/nvcc12/bin/nvcc
@@ -49,12 +54,18 @@ $(CURDIR)/build/nvcc12/bin/nvcc:
 	micromamba create --quiet --yes --prefix $(CURDIR)/build/nvcc12 --channel conda-forge \
 	  cuda-nvcc-tools=12.9 cuda-cudart-dev=12.9 cuda-nvcc-dev_linux-64=12.9
 
-test-peers:
-	$(MAKE) test VENV=$(VENV)-peers EXTRAS=test,demo,peers ARGS="tests/peers $(ARGS)"
+test-peers: $(VENV)/installed $(VENV)-paddle/installed
+	$(BIN)/pip install --quiet --group peers
+	PADDLE_PYTHON=$(abspath $(VENV)-paddle/bin/python) $(PYTEST) tests/peers $(ARGS)
 
 # Uses the current environment, so that it needs no network.
 gpu-check:
 	$(PYTHON) tools/gpu_check.py $(ARGS)
+
+# Rehearses that with the versions that GPU machines have, and no GPU.
+test-gpu-check: $(VENV)-gpu-machine/installed
+	$(MAKE) gpu-check PYTHON=$(VENV)-gpu-machine/bin/python \
+	  ARGS="--rehearse $(or $(ARGS),build sanitizer floor)"
 
 lint: $(VENV)/installed
 	$(BIN)/pip install --quiet --group lint
@@ -70,9 +81,16 @@ clean:
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet "pip>=25.1"
+
+# An environment for one dependency group, on an older Python. pyenv needs the variable.
+$(VENV)-paddle/installed: OLDER = 3.13
+$(VENV)-gpu-machine/installed: OLDER = 3.12
+$(VENV)-paddle/installed $(VENV)-gpu-machine/installed: $(VENV)-%/installed: pyproject.toml
+	PYENV_VERSION=$(OLDER) python$(OLDER) -m venv --upgrade-deps $(@D)
+	$(@D)/bin/pip install --quiet --group $*
+	touch $@
 
 $(VENV)/installed: $(NATIVE_SOURCES) | $(BIN)/pip
 	@echo "Building jaxpad into $(VENV), with JAXPAD_CUDA=$(JAXPAD_CUDA)"
-	$(BIN)/pip install --quiet $(PIP_FLAGS) --editable ".[$(EXTRAS)$(GPU_EXTRA)]" $(PIN)
+	$(BIN)/pip install --quiet $(PIP_FLAGS) --editable ".[$(EXTRAS)$(GPU_EXTRA)]"
 	touch $@

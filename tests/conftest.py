@@ -1,5 +1,6 @@
 """Chooses the backend that the whole suite runs on."""
 
+import itertools
 import os
 
 import jax
@@ -18,6 +19,7 @@ def pytest_addoption(parser):
         "failure. 'replay' runs the CUDA kernels' code on the CPU.",
     )
     parser.addoption("--examples", type=int, default=200, help="Cases for the property tests.")
+    parser.addoption("--all-blocks", action="store_true", help="In tests/h100: every variant.")
     parser.addoption("--seed", type=int, default=0, help="Seed of the property tests.")
 
 
@@ -36,6 +38,15 @@ def pytest_configure(config):
             raise pytest.UsageError(f"--backend=replay: {reason}")
     if backend == "cuda" and jax.default_backend() != "gpu":
         raise pytest.UsageError("--backend=cuda: JAX has no GPU")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("backend") == "replay":
+        # The "xla" route runs no kernel, so the replay would only repeat the CPU suite.
+        calls = [getattr(item, "callspec", None) for item in items]
+        repeated = [bool(call and call.params.get("route") == "xla") for call in calls]
+        config.hook.pytest_deselected(items=list(itertools.compress(items, repeated)))
+        items[:] = [item for item, skip in zip(items, repeated, strict=True) if not skip]
 
 
 def pytest_report_header():

@@ -1,7 +1,7 @@
 """Builds jaxpad for this machine's GPU, then tests and times it. Needs no network.
 
 It installs into the current Python environment, which must hold JAX with its CUDA plugin,
-scikit-build-core, nanobind, CMake, matplotlib and the packages of jaxpad's `test` extra. Each
+scikit-build-core, nanobind, CMake and the packages of jaxpad's `test` extra. Each
 stage writes its log to the output folder as it goes.
 """
 
@@ -46,6 +46,7 @@ def build(options: argparse.Namespace) -> Commands:
         f"-Ccmake.define.JAXPAD_CUDA_REPLAY={options.rehearse}",
     ]
     offline = ["--no-build-isolation", "--no-deps", "--no-index"]
+    offline.append("--ignore-requires-python")  # a GPU machine may have Python 3.12
     yield Command(
         [*PYTHON, "pip", "install", *offline, *settings, "--editable", "."],
         {"JAXPAD_CUDA": "ON", "JAXPAD_CUDA_ARCHITECTURES": architectures},
