@@ -114,7 +114,7 @@ def _in_layout(dtype: str, layout: str, scale: int) -> Iterator[Block]:
         yield Block("pyramid", level, _add_skip, (level.with_sizes((128, 128)),), False)
     for folded in (
         case(Fold(even_windows(2, 7, stride=4, pad=3)), 2, 16, 112, 112),
-        case(Fold(even_windows(2, 64, stride=32), "mean", True), 1, 4, 256, 256),
+        case(Fold(even_windows(2, 32, stride=16), "mean", True), 4, 4, 128, 128),
         case(Fold(even_windows(1, 400, stride=160), "sum", True), 4, 2, 48080),
     ):
         yield Block("overlap-add", folded, _add_skip, (folded.shape,), False)

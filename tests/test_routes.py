@@ -1,6 +1,7 @@
 """The choice of route, and what `info` says of the backends."""
 
 import logging
+import os
 import subprocess
 import sys
 import types
@@ -84,7 +85,7 @@ def test_more_spatial_axes_than_the_kernels_take():
 
 
 def test_the_default_runs_kernels_but_lets_xla_fuse_a_constant_pad(caplog):
-    assert kernel_calls(fold_border, X) == ["sum"]
+    assert kernel_calls(fold_border, X) == ["sum"] * (PLATFORM == "cpu")
     assert kernel_calls(lambda x: jaxpad.pad(x, 1), X) == []
     with caplog.at_level(logging.DEBUG, "jaxpad"):
         jaxpad.pad(X, 13)  # an eager call has nothing to fuse with
@@ -101,6 +102,18 @@ def test_the_module_prints_a_report_and_import_starts_no_backend(tmp_path):
     assert "cuda: " in report
     # The device count can be set only while no backend has started.
     run("-c", "import jax, jaxpad; jax.config.update('jax_num_cpu_devices', 3)")
+
+
+@pytest.mark.parametrize("limit", ["baseline", " AVX2 ", "", "sse9"])
+def test_the_instruction_set_can_be_limited(limit, tmp_path):
+    command, variables = [sys.executable, "-m", "jaxpad"], {"JAXPAD_MAX_CPU_ISA": limit}
+    run = subprocess.run(command, cwd=tmp_path, env=os.environ | variables, capture_output=True)
+    supported = native.CPU.supported_instruction_sets()
+    if limit == "sse9":
+        assert b"must be one of baseline, avx2, avx512, got 'sse9'" in run.stderr
+    else:
+        name = limit.strip().lower()
+        assert f"in use: {name if name in supported else supported[-1]}" in run.stdout.decode()
 
 
 def test_a_shuffle_into_one_channel_takes_no_extra_pass():

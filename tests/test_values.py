@@ -11,6 +11,7 @@ import pytest
 from checks import DTYPES, FLOAT8, assert_equal, assert_same_bits, check_against_oracle, random_bits
 
 import jaxpad
+from jaxpad import _jax
 
 SAME = [(1, 1)] * 2
 
@@ -182,3 +183,10 @@ def test_a_float_scale_means_its_simplest_fraction(scale, meant):
     x = np.arange(40, dtype=np.int32)
     actual = jaxpad.resize_nearest(x, 60, axes=0, rule="floor", scale=scale)
     assert_equal(actual, oracle.resize_nearest(x, [60], [0], "floor", Fraction(meant)))
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_forms_that_the_xla_route_takes_on_a_gpu(seed, monkeypatch):
+    monkeypatch.setattr(_jax, "platform", lambda _: "cuda")
+    case = cases.FAMILIES[seed] if seed < len(cases.FAMILIES) else cases.random_case(seed)
+    check_against_oracle(case, [np.float32, jnp.bfloat16][seed % 2], "xla")

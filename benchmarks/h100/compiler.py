@@ -33,8 +33,13 @@ def devices(count: int = 1) -> list[jax.Device]:
     return topology.devices
 
 
-def compile_text(function: Callable[..., object], *arguments: object, **options: object) -> str:
-    """The optimised HLO. Arguments that are on no mesh go to one card. `options` are `jit`'s."""
+def compile_text(
+    function: Callable[..., object], *arguments: object, whole: bool = True, **options: object
+) -> str:
+    """The optimised HLO. Arguments that are on no mesh go to one card. `options` are `jit`'s.
+
+    Unless `whole`, the compiler stops once it has fused, which takes a tenth of the time.
+    """
 
     def placed(x: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
         sharding = getattr(x, "sharding", None)
@@ -48,4 +53,7 @@ def compile_text(function: Callable[..., object], *arguments: object, **options:
     # jaxpad must choose its routes as it would with a card.
     with mock.patch.dict(vars(cuda), unavailable_reason=None):
         lowered = jax.jit(function, **options).lower(*jax.tree.map(placed, arguments))
-    return lowered.compile({"xla_gpu_disable_gpuasm_optimizations": True}).as_text()
+    flags: dict[str, str | bool] = {"xla_gpu_disable_gpuasm_optimizations": True}
+    if not whole:
+        flags["xla_gpu_experimental_early_exit"] = "EARLY_EXIT_POINT_AFTER_CONFIG_ASSIGNMENT"
+    return lowered.compile(flags).as_text()

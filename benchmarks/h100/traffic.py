@@ -35,11 +35,13 @@ def measure(item: Block | Case, direction: str, only: Collection[str] | None) ->
             continue
         if isinstance(item, Block):
             operands = [jax.ShapeDtypeStruct(shape, case.dtype) for shape in item.shapes]
-            text = compiler.compile_text(item.program(form, direction), operands)
+            text = compiler.compile_text(item.program(form, direction), operands, whole=False)
         else:
             x = jax.ShapeDtypeStruct(case.input_shape, case.dtype)
             x = x if direction == "forward" else jax.eval_shape(case.mapped(case.call), x)
-            text = compiler.compile_text(single_operations.directed(case, form, direction), x)
+            text = compiler.compile_text(
+                single_operations.directed(case, form, direction), x, whole=False
+            )
         launches = sum(runs for _, runs in hlo.kernels(text))
         found[name] = Traffic(hlo.bytes_moved(text), launches, hlo.racing_scatters(text))
     return found

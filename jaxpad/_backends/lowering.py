@@ -25,21 +25,19 @@ def obstacle(index_map: IndexMap) -> str | None:
     )
 
 
-def fusion(platform: str, index_map: IndexMap, dtype: DType) -> str | None:
+def fusion(platform: str, index_map: IndexMap, dtype: DType, gathers: bool) -> str | None:
     """Why a kernel's speed would not make up for the fusion that it prevents.
 
-    docs/performance.md has the figures.
+    docs/performance.md has the figures: times on a CPU, and bytes moved on a GPU.
     """
-    # XLA's CPU code for narrow elements is too slow to gain.
-    if platform == "cpu" and dtype.itemsize < 4:
-        return None
+    if platform == "cuda":
+        is_fused = gathers or not xla.sums_in_many_passes(index_map)
+        return "XLA fuses it with its neighbours" if is_fused else None
+    if dtype.itemsize < 4:
+        return None  # XLA's CPU code for narrow elements is too slow to gain
     if index_map.on_one_shard.is_constant_pad:
         return "XLA fuses a constant pad"
-    if index_map.is_broadcast:
-        return "XLA fuses an upsampling"
-    return (
-        "XLA fuses a transposition" if platform == "cuda" and index_map.is_transposition else None
-    )
+    return "XLA fuses an upsampling" if index_map.is_broadcast else None
 
 
 def gather(

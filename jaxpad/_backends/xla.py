@@ -18,6 +18,8 @@ from jaxpad._core.rules import Nearest, Rule, Window
 
 # Up to this many taps, one term for each compiles quickly and saves a pass for each axis.
 _MOST_JOINT_TAPS = 49
+# Even one after another, this many like-signed float32 terms add up to within 1e-5.
+_MOST_REDUCED_TERMS = 256
 
 
 def gather(platform: str, index_map: IndexMap, image: Array, fill: Array | None = None) -> Array:
@@ -34,6 +36,14 @@ def gather_transpose(platform: str, index_map: IndexMap, cells: Array) -> Array:
         # Adding zeros keeps every bit of an integer.
         return _on_bits(lambda bits: add_readers(bits, bits.dtype), cells)
     return add_readers(cells, dtypes.accumulator(cells.dtype)).astype(cells.dtype)
+
+
+def sums_in_many_passes(index_map: IndexMap) -> bool:
+    """True if, on a GPU, the transpose moves more bytes than a kernel and its lost fusion."""
+    windows = index_map.windows.values()
+    strided = [rule for rule in windows if rule.stride > 1 and not rule.is_one_to_one]
+    is_large = len(strided) > 2 and math.prod(rule.taps for rule in windows) > _MOST_JOINT_TAPS
+    return is_large or any(_is_sparse(rule) for rule in windows)
 
 
 def summed_weights(
@@ -120,20 +130,28 @@ def _is_compact(rules: Sequence[Rule]) -> bool:
     return math.prod(map(max, sizes, cells, spans)) <= 2 * (math.prod(sizes) + math.prod(cells))
 
 
+def _is_sparse(rule: Window) -> bool:
+    return not _is_compact([rule])
+
+
 def _by_growth(index_map: IndexMap) -> list[tuple[int, Rule]]:
     """The spatial axes, from the one that a gather shrinks most to the one that it grows most."""
     axes = index_map.spatial.items()
     return sorted(axes, key=lambda item: item[1].taps * item[1].positions / max(item[1].size, 1))
 
 
+def _factors(index_map: IndexMap) -> dict[int, int]:
+    return {
+        a: rule.denominator for a, rule in index_map.spatial.items() if isinstance(rule, Nearest)
+    }
+
+
 def _gather(platform: str, index_map: IndexMap, image: Array, fill: Array | None = None) -> Array:
     if index_map.is_broadcast:
-        rules = index_map.spatial.items()
-        return xla_axis.repeat(
-            image, {a: r.denominator for a, r in rules if isinstance(r, Nearest)}
-        )
+        return xla_axis.repeat(image, _factors(index_map))
     # Nearest rules are all picked, as a broadcast for one would fuse the other picks into itself.
-    if index_map.windows and _is_compact(list(index_map.spatial.values())):
+    # On a GPU each concatenation of slices is a pass, and indexing fuses into one kernel.
+    if platform != "cuda" and index_map.windows and _is_compact(list(index_map.spatial.values())):
         return _gather_by_slices(index_map, image, fill)
     return _gather_by_indices(index_map, image, fill)
 
@@ -172,11 +190,16 @@ def _gather_by_indices(index_map: IndexMap, image: Array, fill: Array | None) ->
 
 def _add_readers(platform: str, index_map: IndexMap, cells: Array, dtype: DType) -> Array:
     order, rules = list(index_map.cell_axes), list(index_map.spatial.items())
+    is_small_block = math.prod(_factors(index_map).values()) <= _MOST_REDUCED_TERMS
+    if platform == "cuda" and index_map.is_broadcast and is_small_block:
+        # A GPU's reduction fuses best, and its order does not change from run to run.
+        return xla_axis.sum_blocks(cells.astype(dtype), _factors(index_map))
     is_compact = _is_compact([rule for _, rule in rules])
     dense = {
         (index_map.position_axis(axis), tap_axis): rule
         for axis, rule in index_map.windows.items()
-        if rule.stride == 1 and (tap_axis := index_map.tap_axis(axis)) is not None
+        if (tap_axis := index_map.tap_axis(axis)) is not None
+        and (rule.stride == 1 or (platform == "cuda" and not rule.is_one_to_one))
     }
     if is_compact and dense and math.prod(r.taps for r in dense.values()) <= _MOST_JOINT_TAPS:
         cells = xla_axis.add_small_windows(cells, dense, dtype)
@@ -188,7 +211,7 @@ def _add_readers(platform: str, index_map: IndexMap, cells: Array, dtype: DType)
         order = [other for other in order if other != tap]
         if not isinstance(rule, Window):
             cells = xla_axis.add_nearest(cells, position, rule)
-        elif not (is_compact or _is_compact([rule])):
+        elif not is_compact and _is_sparse(rule):
             cells = xla_axis.add_sparse(cells, position, tap_axis, rule)
         else:
             if tap_axis is not None:

@@ -127,19 +127,24 @@ def add_sparse(x: Array, axis: int, tap_axis: int | None, rule: Window) -> Array
         indices = coordinates.ravel()
         if rule.mode is not boundary.Mode.CONSTANT:
             indices = boundary.read(rule.mode, rule.size, indices)
-        indices, order = lax.sort_key_val(indices, lax.iota(indices.dtype, indices.size))
-        x = _take(x, axis, order)
+        places = lax.iota(indices.dtype, indices.size)
+        indices, order = lax.sort_key_val(indices, places)
+
         # Each index's readers are now neighbours. Running sums leave their total in the last.
-        for shift in (1 << level for level in range((indices.size - 1).bit_length())):
-            is_same = _pad(indices[shift:] == indices[:-shift], 0, shift, 0)
-            x += _where(is_same, _pad(x, axis, shift, -shift), axis)
+        def add_earlier(level: Array, x: Array) -> Array:
+            earlier = places - (1 << level).astype(places.dtype)
+            return x + _take_or_zero(
+                x, axis, earlier, (earlier >= 0) & (indices[earlier] == indices)
+            )
+
+        x = lax.fori_loop(0, (indices.size - 1).bit_length(), add_earlier, _take(x, axis, order))
         wanted = lax.iota(indices.dtype, rule.size)
         last = jnp.searchsorted(indices, wanted, side="right") - 1
         return _take_or_zero(x, axis, last, (last >= 0) & (indices[last] == wanted))
 
 
 def add_small_windows(x: Array, windows: Mapping[tuple[int, int], Window], dtype: DType) -> Array:
-    """`overlap_add` on several axes of stride 1 at once, which XLA fuses into a single pass.
+    """`overlap_add` on several axes at once, which XLA fuses into a single pass.
 
     The keys are the position and the tap axis. The terms are converted to `dtype`.
     """
@@ -148,7 +153,11 @@ def add_small_windows(x: Array, windows: Mapping[tuple[int, int], Window], dtype
         starts, stops, widths = [0] * x.ndim, list(x.shape), [(0, 0, 0)] * x.ndim
         for ((axis, tap_axis), rule), tap in zip(windows.items(), taps, strict=True):
             starts[tap_axis], stops[tap_axis] = tap, tap + 1
-            widths[axis] = (tap * rule.dilation, (rule.taps - 1 - tap) * rule.dilation, 0)
+            widths[axis] = (
+                tap * rule.dilation,
+                (rule.taps - 1 - tap) * rule.dilation,
+                rule.stride - 1,
+            )
         terms.append(
             lax.pad(lax.slice(x, starts, stops).astype(dtype), np.zeros((), dtype), widths)
         )
@@ -164,6 +173,13 @@ def repeat(x: Array, factors: Mapping[int, int]) -> Array:
     for axis in reversed(copies):
         x = _merge(x, axis - 1)
     return x
+
+
+def sum_blocks(x: Array, factors: Mapping[int, int]) -> Array:
+    """The transpose of `repeat`, as one reduction."""
+    for axis in sorted(factors, reverse=True):
+        x = _split(x, axis, factors[axis])
+    return x.sum([axis + number + 1 for number, axis in enumerate(sorted(factors))], x.dtype)
 
 
 def pick(x: Array, axis: int, tap_axis: int | None, rule: Rule) -> Array:
@@ -263,14 +279,10 @@ def _coordinates(rule: Window, rank: int, axis: int, tap_axis: int | None) -> It
         yield coordinates
 
 
-def _where(keeps: Array, x: Array, axis: int) -> Array:
-    """Zero where `keeps`, whose axes start at `axis`, is False."""
-    keeps = lax.broadcast_in_dim(keeps, x.shape, range(axis, axis + keeps.ndim))
-    return lax.select(keeps, x, jnp.zeros_like(x))
-
-
 def _take_or_zero(x: Array, axis: int, indices: Array, exists: Array) -> Array:
-    return _where(exists, _take(x, axis, jnp.where(exists, indices, 0)), axis)
+    taken = _take(x, axis, jnp.where(exists, indices, 0))
+    exists = lax.broadcast_in_dim(exists, taken.shape, range(axis, axis + exists.ndim))
+    return lax.select(exists, taken, jnp.zeros_like(taken))
 
 
 def _take(x: Array, axis: int, indices: Array) -> Array:

@@ -96,13 +96,6 @@ class IndexMap:
             isinstance(rule, Nearest) and rule.repeats_evenly for rule in self.spatial.values()
         )
 
-    @property
-    def is_transposition(self) -> bool:
-        return all(
-            rule == Window(rule.positions * rule.taps, rule.positions, rule.taps, stride=rule.taps)
-            for rule in self.spatial.values()
-        )
-
     def position_axis(self, image_axis: int) -> int:
         return self.cell_axes.index(CellAxis(image_axis, False))
 

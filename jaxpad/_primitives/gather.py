@@ -72,7 +72,7 @@ class _IndexMapOperator(Operator):
         return super().obstacle(avals) or lowering.obstacle(self.index_map)
 
     def fusion(self, platform: str, avals: Sequence[ShapedArray]) -> str | None:
-        return lowering.fusion(platform, self.index_map, avals[0].dtype)
+        return lowering.fusion(platform, self.index_map, avals[0].dtype, self.gathers)
 
     def _weights_cotangent(self, image: Array, cells: Array, like: ShapedArray) -> Array:
         read = Gather(self.index_map, route=self.route)(image)

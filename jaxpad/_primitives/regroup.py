@@ -71,4 +71,4 @@ class Regroup(Operator, name="regroup"):
         return super().obstacle(avals) or lowering.obstacle(self.index_map)
 
     def fusion(self, platform: str, avals: Sequence[ShapedArray]) -> str | None:
-        return lowering.fusion(platform, self.index_map, avals[0].dtype)
+        return lowering.fusion(platform, self.index_map, avals[0].dtype, self.gathers)
