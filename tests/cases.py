@@ -156,9 +156,10 @@ def draw_case(number, largest, family=None):
         return upsample(shape, numbers(1, 4), axes)
     if family == 4:
         sizes = tuple(number(1, 2 * shape[axis] + 2) for axis in axes)
-        # No scale reads past the end, where a narrow float's gradient is rounded more than once.
+        # Half of these scales read past the end.
         scales = [
-            Fraction(3 * m + number(0, 9), 3 * shape[a]) for m, a in zip(sizes, axes, strict=True)
+            Fraction(max(3 * m + number(-9, 9), 1), 3 * shape[a])
+            for m, a in zip(sizes, axes, strict=True)
         ]
         scale = one_of([None, None, scales])
         return resize(shape, sizes, axes, one_of(["center", "floor"]), scale)

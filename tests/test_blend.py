@@ -9,6 +9,7 @@ import numpy as np
 import oracle
 import pytest
 from checks import DTYPES, assert_equal, kernel_calls, normal, summable
+from jax.experimental import jet
 from jax.test_util import check_grads
 
 import jaxpad
@@ -69,6 +70,7 @@ def test_a_mean_of_windows_is_the_image(dtype, route, x64):
         ("int8", "float16", "float16"),
         ("int16", "float32", "float32"),
         ("int32", "float32", "float32"),
+        ("int32", "float16", "float32"),
         ("bfloat16", "bfloat16", "bfloat16"),
         ("bfloat16", "float32", "float32"),
         ("float16", "int32", "float16"),
@@ -85,6 +87,13 @@ def test_a_weighted_sum_promotes_and_rounds_once(
     weights = (np.arange(12).reshape(3, 4) % 5).astype(weight_dtype)
     expected = expected_fold(TILINGS[0], patches, weights, "sum").astype(result_dtype)
     assert_equal(SMALL.transpose(patches, weights=weights, implementation=route), expected)
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean"])
+def test_narrow_weights_do_not_narrow_integers(reduce, route):
+    options = {"weights": np.ones(2, np.float16), "reduce": reduce, "implementation": route}
+    actual = jaxpad.fold(np.full((2, 2), 100_001, np.int32), 4, axes=0, strides=2, **options)
+    assert_equal(actual, np.full(4, 100_001, np.float32))
 
 
 def test_a_float16_mean_cannot_overflow(route):
@@ -213,3 +222,21 @@ def test_the_gradient_of_a_plain_mean(dtype, route):
     readers = oracle.add_back(np.ones(SMALL.sources.shape), SMALL.sources, SMALL.shape)
     expected = np.stack([oracle.take((item / readers).astype(dtype), SMALL.sources) for item in g])
     assert_equal(jax.vjp(jax.vmap(mean), patches)[1](g)[0], expected)
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean", "fill"])
+def test_jet_agrees_with_nested_derivatives(reduce, route, x64):
+    def fill(x, value):
+        return jaxpad.pad(x, 1, constant_values=(value[0, 0], 2), implementation=route)
+
+    function = fill if reduce == "fill" else blend(route, reduce)
+    patches, weights = positive((3, *SMALL.sources.shape), float), positive((3, 3, 4), float)
+
+    def along_path(t):
+        return function(*(a[0] + t * a[1] + t * t / 2 * a[2] for a in (patches, weights)))
+
+    series = [[*array[1:], 0 * array[0]] for array in (patches, weights)]
+    _, terms = jax.jit(lambda: jet.jet(function, (patches[0], weights[0]), series))()
+    for term in terms:
+        along_path = jax.jacfwd(along_path)
+        np.testing.assert_allclose(term, jax.jit(along_path)(0.0), rtol=1e-9, atol=1e-9)

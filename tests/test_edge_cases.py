@@ -1,5 +1,7 @@
 """Inputs that break libraries of this kind, with their right results."""
 
+from fractions import Fraction
+
 import cases
 import jax
 import jax.numpy as jnp
@@ -91,6 +93,40 @@ def test_half_precision_sums_do_not_stall():
     ones = jnp.ones(512, jnp.bfloat16)
     assert jaxpad.pad_transpose(ones, (511, 0), "edge").tolist() == [512]
     assert jaxpad.upsample_nearest_transpose(ones, 512, axes=0).tolist() == [512]
+
+
+@pytest.mark.parametrize(
+    ("shape", "call"),
+    [
+        ((2048, 2048), lambda g: jaxpad.upsample_nearest_transpose(g, 2048, axes=(0, 1))),
+        ((2**24 + 2**22,), lambda g: jaxpad.pad_transpose(g, (0, g.size - 1), "edge")),
+        ((600_000,), lambda g: jaxpad.pad_transpose(g, (0, g.size - 2), "reflect")),
+        ((1500, 1500), lambda g: jaxpad.fold(g, 1, axes=0, padding=1499, mode="wrap")),
+    ],
+    ids=["block", "edge", "reflect", "windows"],
+)
+def test_long_sums_do_not_drift(shape, call):
+    sums = np.asarray(call(jnp.full(shape, 0.1)))
+    np.testing.assert_allclose(sums, 0.1 * np.prod(shape) / sums.size, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("reduce", "expected"), [("sum", 0.03 * 1500**2), ("mean", 0.1)])
+def test_long_weighted_sums_do_not_drift(reduce, expected):
+    options = {"padding": 1499, "mode": "wrap", "weights": np.full(1500, 0.3), "reduce": reduce}
+    actual = jaxpad.fold(jnp.full((1500, 1500), 0.1), 1, axes=0, **options)
+    np.testing.assert_allclose(actual, expected, rtol=1e-5)
+
+
+def test_reads_past_the_end_are_rounded_once(route):
+    case = cases.resize((3, 4), (40, 50), (0, 1), "floor", [Fraction(3, 2), Fraction(1, 3)])
+    check_against_oracle(case, jnp.bfloat16, route)
+
+
+@pytest.mark.parametrize(("stride", "dilation"), [(2, 3), (3, 2), (4, 6), (201, 2), (2, 201)])
+@pytest.mark.parametrize("window_axis", [0, 1, 2])
+def test_a_dilation_that_does_not_divide_the_stride(stride, dilation, window_axis, route):
+    options = {"strides": stride, "dilation": dilation, "window_axis": window_axis}
+    check_against_oracle(cases.unfold((2, 2100), 11, (1,), **options), np.float32, route)
 
 
 def test_negative_padding_with_a_stride(route):

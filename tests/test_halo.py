@@ -52,6 +52,18 @@ def test_values_and_gradients(shape, widths, sizes, names, mode):
     assert_equal(pull_back(g)[0], oracle.add_back(g, sources, shape).astype(np.float32))
 
 
+@pytest.mark.parametrize("mode", cases.MODES)
+@pytest.mark.parametrize("shape", [(12, 6), (64, 40)], ids=["small shards", "large shards"])
+def test_a_narrow_gradient_is_rounded_once(shape, mode, route):
+    _, widths, sizes, names = LAYOUTS[1]
+    options = {"axes": (0, 1), "axis_names": names, "implementation": route}
+    function = on_shards(lambda x: jaxpad.halo_pad(x, widths, mode, **options), sizes, names)
+    sources = halo_sources(shape, widths, mode, sizes, names)
+    g = summable(sources.shape, jnp.bfloat16)
+    (actual,) = jax.linear_transpose(function, np.zeros(shape, g.dtype))(g)
+    assert_equal(actual, oracle.add_back(g, sources, shape).astype(g.dtype))
+
+
 @pytest.mark.parametrize("check_vma", [True, False])
 def test_vmap_keeps_every_bit_and_transposes_twice(route, check_vma):
     shape, widths, sizes, names = LAYOUTS[1]

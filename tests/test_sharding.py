@@ -218,3 +218,27 @@ def test_an_unreduced_operand(route):
         for fill in (0, 5):
             wanted = np.pad(left @ right, ((0, 0), (1, 1)), constant_values=fill)
             assert_equal(function(*sharded, fill), wanted)
+
+
+@pytest.mark.parametrize(
+    "transform", [lambda f: f, jax.jit, jax.checkpoint], ids=["", "jit", "remat"]
+)
+@every_case
+def test_a_split_cotangent_for_an_input_on_no_mesh(case, channel_axis, transform, route):
+    mesh, g = make_mesh({"a": 2}, AxisType.Explicit), summable(case.sources.shape, np.float32)
+    forward = transform(functools.partial(case.forward, implementation=route))
+    gradient = jax.grad(lambda x, g: (forward(x) * g).sum())
+    wanted = oracle.add_back(g, case.sources, case.shape).astype(np.float32)
+    axis = max(axis for axis, size in enumerate(g.shape[:-1]) if size % 2 == 0)
+    with jax.set_mesh(mesh):
+        assert_equal(gradient(np.ones(case.shape, "f4"), place(g, mesh, a=axis)), wanted)
+
+
+def test_a_split_cotangent_of_a_shuffle(route):
+    def loss(x, y):
+        options = {"channel_axis": 1, "order": "DCR", "implementation": route}
+        return (jaxpad.pixel_unshuffle(x, 2, axes=0, **options) * y).sum()
+
+    with jax.set_mesh(make_mesh({"d": 2}, AxisType.Explicit)):
+        y = jax.device_put(np.arange(4, dtype="f4")[None], P(None, "d"))
+        assert jax.grad(loss)(np.ones((2, 2), "f4"), y).tolist() == [[0, 1], [2, 3]]

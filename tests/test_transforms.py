@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 import oracle
 import pytest
-from checks import assert_equal, kernel_calls, normal, summable
+from checks import assert_equal, assert_same_bits, kernel_calls, normal, summable
+from jax.experimental import jet
 from jax.test_util import check_grads
 
 import jaxpad
@@ -154,3 +155,50 @@ def test_default_implementation_is_part_of_the_cache_key(case):
         with jaxpad.default_implementation(route):
             assert kernel_calls(case.forward, x) == calls
             assert kernel_calls(functools.partial(case.forward, implementation="xla"), x) == []
+
+
+def test_jet(case, route):
+    for function, shape, reference in directions(case, route):
+        x, *series = summable((4, *shape), np.float32)
+        value, terms = jet.jet(function, (x,), (series,))
+        for actual, given in zip([value, *terms], [x, *series], strict=True):
+            np.testing.assert_allclose(actual, reference(given), rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int64])
+def test_64_bits_inside_a_32_bit_program(case, dtype, route):
+    @jax.jit
+    def function(x):
+        with jax.enable_x64(True):
+            wide = x.astype(dtype) + 2**40
+            cells = case.forward(wide, implementation=route)
+            return cells, case.transpose(cells, implementation=route)
+
+    x = oracle.flat_indices(case.shape).astype(np.int32)
+    cells = oracle.take(x.astype(dtype) + 2**40, case.sources)
+    actual = function(x)
+    assert_equal(actual[0], cells)
+    assert_equal(actual[1], oracle.add_back(cells, case.sources, case.shape))
+
+
+def test_a_gradient_through_64_bits_inside_a_32_bit_program(case, route):
+    def loss(x):
+        with jax.enable_x64(True):
+            cells = case.forward(x.astype(np.float64), implementation=route)
+            return cells.astype(np.float32)
+
+    g = summable(case.sources.shape, np.float32)
+    (actual,) = jax.jit(lambda x: jax.vjp(loss, x)[1](g))(normal(case.shape))
+    assert_equal(actual, oracle.add_back(g, case.sources, case.shape).astype(np.float32))
+
+
+@pytest.mark.parametrize("dtype", [jnp.float6_e2m3fn, jnp.float6_e3m2fn])
+def test_float6(case, dtype):
+    def there_and_back(x):
+        cells = case.forward(x.astype(dtype))
+        return cells.astype(np.float32), case.transpose(cells).astype(np.float32)
+
+    x = np.resize(np.array([-0.0, 0.25, -0.5, 0], np.float32), case.shape)
+    cells, image = jax.device_get(jax.jit(there_and_back)(x))
+    assert_same_bits(cells, oracle.take(x, case.sources))
+    assert_equal(image, oracle.add_back(cells, case.sources, case.shape).astype(dtype).astype("f4"))
