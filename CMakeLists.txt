@@ -18,7 +18,8 @@ target_include_directories(jaxpad_options INTERFACE cpp)
 target_compile_options(jaxpad_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off>")
 
-add_library(jaxpad_core STATIC cpp/core/plan.cc cpp/core/shifts.cc)
+add_library(jaxpad_core STATIC cpp/core/plan.cc cpp/core/shifts.cc
+  cpp/core/products/plan.cc cpp/core/products/tiling.cc)
 target_link_libraries(jaxpad_core PUBLIC jaxpad_options)
 
 if(JAXPAD_NATIVE_TESTS)

@@ -4,6 +4,9 @@ set(sources
   codegen/loads.cc
   codegen/prefetch.cc
   codegen/tiling.cc
+  products/offsets.cc
+  products/staging.cc
+  products/tiles.cc
   runtime/kernel_cache.cc
   runtime/pages.cc
   runtime/scatter.cc
@@ -15,6 +18,8 @@ set(sources
 
 # Compiled once for each instruction set. See simd/instruction_set.h.
 set(vector_sources
+  products/blocks.cc
+  products/contract.cc
   simd/interpreter.cc
   simd/runs.cc
 )

@@ -4,9 +4,11 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "cpu/products/tiles.h"
 #include "cpu/runtime/execute.h"
 #include "cpu/runtime/kernel_cache.h"
 #include "cpu/simd/instruction_set.h"
+#include "ffi/products.h"
 #include "ffi/request.h"
 
 namespace jaxpad::cpu {
@@ -25,6 +27,16 @@ ffi::Error handle(ffi::ThreadPool pool, ffi::AnyBuffer source, ffi::AnyBuffer ex
 
 XLA_FFI_DEFINE_HANDLER(kHandler, handle, bind_request(ffi::Ffi::Bind().Ctx<ffi::ThreadPool>()));
 
+ffi::Error handle_product(ffi::ThreadPool pool, ffi::AnyBuffer first, ffi::AnyBuffer second,
+                          ffi::Result<ffi::AnyBuffer> result, int64_t target,
+                          ffi::Span<const int64_t> windows) {
+  const auto run = [&](auto&&... call) { products::cpu::execute(pool, call...); };
+  return products::handle(first, second, *result, target, windows, run);
+}
+
+XLA_FFI_DEFINE_HANDLER(kProductHandler, handle_product,
+                       products::bind(ffi::Ffi::Bind().Ctx<ffi::ThreadPool>()));
+
 }  // namespace
 }  // namespace jaxpad::cpu
 
@@ -34,6 +46,7 @@ NB_MODULE(_cpu, module) {
   for (const std::string& name : built_instruction_sets())
     names += (names.empty() ? "" : " ") + name;
   jaxpad::export_backend(module, kHandler, names.c_str());
+  jaxpad::products::export_products(module, kProductHandler);
   module.def("unavailable_reason", [] { return nanobind::none(); });
   module.def("instruction_set", [] { return built_instruction_sets()[chosen_instruction_set()]; });
   module.def("supported_instruction_sets", supported_instruction_sets);

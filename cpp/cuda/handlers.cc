@@ -6,7 +6,9 @@
 #include "cuda/common/binding.h"
 #include "cuda/common/tuning.h"
 #include "cuda/dispatch.h"
+#include "cuda/products/products.h"
 #include "ffi/module.h"
+#include "ffi/products.h"
 #include "ffi/request.h"
 
 namespace jaxpad::cuda {
@@ -23,6 +25,16 @@ ffi::Error handle(Stream stream, ffi::AnyBuffer source, ffi::AnyBuffer extra,
 }
 
 XLA_FFI_DEFINE_HANDLER(kHandler, handle, bind_request(bind_stream()),
+                       {ffi::Traits::kCmdBufferCompatible});
+
+ffi::Error handle_product(Stream stream, ffi::AnyBuffer first, ffi::AnyBuffer second,
+                          ffi::Result<ffi::AnyBuffer> result, int64_t target,
+                          ffi::Span<const int64_t> windows) {
+  const auto run = [&](auto&&... call) { products::cuda::run(call..., stream); };
+  return products::handle(first, second, *result, target, windows, run);
+}
+
+XLA_FFI_DEFINE_HANDLER(kProductHandler, handle_product, products::bind(bind_stream()),
                        {ffi::Traits::kCmdBufferCompatible});
 
 void export_tuning(nanobind::module_& module) {
@@ -50,6 +62,7 @@ void export_tuning(nanobind::module_& module) {
 
 void export_handlers(nanobind::module_& module, const char* architectures) {
   export_backend(module, kHandler, architectures);
+  products::export_products(module, kProductHandler);
   export_tuning(module);
 }
 
