@@ -7,6 +7,7 @@ from jaxpad._ops.halo import halo_pad
 from jaxpad._ops.nearest import resize_nearest, upsample_nearest, upsample_nearest_transpose
 from jaxpad._ops.pad import pad, pad_transpose
 from jaxpad._ops.patches import fold, unfold
+from jaxpad._ops.products import window_dot, window_sum
 from jaxpad._ops.shuffle import pixel_shuffle, pixel_unshuffle
 
 __version__ = "0.1.0"
@@ -24,4 +25,6 @@ __all__ = [
     "unfold",
     "upsample_nearest",
     "upsample_nearest_transpose",
+    "window_dot",
+    "window_sum",
 ]

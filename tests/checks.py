@@ -92,6 +92,11 @@ def compiled_text(function, *arguments):
     return jax.jit(function).lower(*arguments).compile().as_text()
 
 
+def collectives(function, *arguments):
+    pattern = r" (all-gather|all-reduce|all-to-all|collective-permute|reduce-scatter)(?:-start)?\("
+    return set(re.findall(pattern, compiled_text(function, *arguments)))
+
+
 def kernel_calls(function, *arguments):
     """The operations of our custom calls in the compiled program."""
     text = compiled_text(function, *arguments)

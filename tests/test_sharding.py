@@ -1,7 +1,6 @@
 """Sharded arrays, on eight host devices: the right values, and no collective that is not needed."""
 
 import functools
-import re
 
 import cases
 import jax
@@ -9,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import oracle
 import pytest
-from checks import assert_equal, compiled_text, kernel_calls, make_mesh, summable
+from checks import assert_equal, collectives, kernel_calls, make_mesh, summable
 from jax import P
 from jax.sharding import AxisType, NamedSharding
 
@@ -31,11 +30,6 @@ CASES = [
 ]
 every_case = pytest.mark.parametrize(("case", "channel_axis"), CASES, ids=str)
 both_meshes = pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit], ids=str)
-
-
-def collectives(function, *arguments):
-    pattern = r" (all-gather|all-reduce|all-to-all|collective-permute|reduce-scatter)(?:-start)?\("
-    return set(re.findall(pattern, compiled_text(function, *arguments)))
 
 
 def there_and_back(case, route):

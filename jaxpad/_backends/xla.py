@@ -46,6 +46,18 @@ def sums_in_many_passes(index_map: IndexMap) -> bool:
     return is_large or any(_is_sparse(rule) for rule in windows)
 
 
+def sum_axes(x: Array, axes: Sequence[int], devices: int) -> Array:
+    """`x.sum(axes, keepdims=True)` in a fixed order, where XLA may split `x` among devices."""
+    static = [axis for axis in axes if isinstance(x.shape[axis], int)]
+    for axis in sorted(static, key=x.shape.__getitem__, reverse=True):
+        # One partial sum for each shard that the axis may have, so that no data moves.
+        size = x.shape[axis]
+        shards = math.gcd(size, devices)
+        x = x.reshape(*x.shape[:axis], shards, size // shards, *x.shape[axis + 1 :])
+        x = xla_axis.sum_axis(x, axis + 1)
+    return x.sum(axes, x.dtype, keepdims=True)
+
+
 def summed_weights(
     index_map: IndexMap, weights: Array, transpose: Callable[[IndexMap, Array], Array]
 ) -> Array:

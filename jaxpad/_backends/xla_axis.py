@@ -109,7 +109,7 @@ def _interleave(x: Array, axis: int, tap_axis: int, stride: int, dilation: int) 
     """`overlap_add` for coprime steps and at most `stride` taps, so that no cells overlap."""
     positions, taps, merged = x.shape[axis], x.shape[tap_axis], axis - (axis > tap_axis)
     span = (positions - 1) * stride + (taps - 1) * dilation + 1
-    with _index_dtype(span + stride * max(stride, dilation)) as dtype:
+    with index_dtype(span + stride * max(stride, dilation)) as dtype:
         coordinates = lax.iota(dtype, span)
         tap = coordinates % stride * pow(dilation, -1, stride) % stride
         position = (coordinates - tap * dilation) // stride
@@ -185,10 +185,10 @@ def sum_blocks(x: Array, factors: Mapping[int, int]) -> Array:
 def pick(x: Array, axis: int, tap_axis: int | None, rule: Rule) -> Array:
     """Any rule, by indexing. A cell that takes the fill reads the nearest end."""
     if isinstance(rule, FloatNearest):
-        with _index_dtype(rule.size) as dtype:
+        with index_dtype(rule.size) as dtype:
             return _take(x, axis, jnp.asarray(rule.read(np.arange(rule.positions)), dtype))
     if isinstance(rule, Nearest):
-        with _index_dtype(_largest_product(rule)) as dtype:
+        with index_dtype(_largest_product(rule)) as dtype:
             indices = lax.iota(dtype, rule.positions) * rule.numerator + rule.offset
             return _take(x, axis, (indices // rule.denominator).clip(max=rule.size - 1))
     taps_lead = tap_axis is not None and tap_axis <= axis
@@ -211,7 +211,7 @@ def add_nearest(x: Array, axis: int, rule: Nearest | FloatNearest) -> Array:
         return sum_axis(_split(x, axis, rule.denominator), axis + 1)
     if not rule.positions:
         return _pad(x, axis, 0, rule.size)
-    with _index_dtype(_largest_product(rule)) as dtype:
+    with index_dtype(_largest_product(rule)) as dtype:
         # The first position that reads each index. Those from `end` on read past the last.
         if isinstance(rule, Nearest):
             most_readers = min(-(-rule.denominator // rule.numerator), rule.positions)
@@ -260,7 +260,7 @@ def _add_shifted(x: Array, axis: int, shifted_axis: int, shift: int) -> Array:
 
 
 @contextlib.contextmanager
-def _index_dtype(largest: int) -> Iterator[DType]:
+def index_dtype(largest: int) -> Iterator[DType]:
     wide = largest >= 2**31
     with jax.enable_x64(True) if wide else contextlib.nullcontext():
         yield np.dtype(np.int64 if wide else np.int32)
@@ -272,7 +272,7 @@ def _coordinates(rule: Window, rank: int, axis: int, tap_axis: int | None) -> It
     shape = [
         rule.positions if i == axis else rule.taps if i == tap_axis else 1 for i in range(rank)
     ]
-    with _index_dtype(len(rule.coordinates) + abs(rule.lo) + 2 * rule.size + rule.stride) as dtype:
+    with index_dtype(len(rule.coordinates) + abs(rule.lo) + 2 * rule.size + rule.stride) as dtype:
         coordinates = lax.broadcasted_iota(dtype, shape, axis) * rule.stride - rule.lo
         if tap_axis is not None:
             coordinates += lax.broadcasted_iota(dtype, shape, tap_axis) * rule.dilation

@@ -23,11 +23,11 @@ def axis(name: str, axis: Nested[int], ndim: int) -> int:
     return axis % ndim
 
 
-def axes(axes: Nested[int], ndim: int) -> tuple[int, ...]:
+def axes(axes: Nested[int], ndim: int, name: str = "axes") -> tuple[int, ...]:
     listed = axes if isinstance(axes, tuple) else (axes,)
-    result = tuple(axis("axes", item, ndim) for item in listed)
+    result = tuple(axis(name, item, ndim) for item in listed)
     if len(set(result)) < len(result):
-        raise BadValueError(f"axes={axes} names an axis twice, in an array of {ndim} axes")
+        raise BadValueError(f"{name}={axes} names an axis twice, in an array of {ndim} axes")
     return result
 
 

@@ -37,6 +37,10 @@ def unfold(
     Each of `axes` becomes a count of windows. The window's own dimensions go in as one block,
     in the order of `axes`, where `jnp.expand_dims(x, window_axis)` would put one.
 
+    Patches take as much memory as one copy of `x` for each element of the window, and so does
+    their gradient. To multiply them by something and sum, use `window_sum` or `window_dot`, which
+    never write them.
+
     Args:
         x: The array.
         window_shape: The window's size along each of `axes`.
@@ -71,13 +75,8 @@ def _unfold(
     sliding: windows.Sliding,
     route: Route,
 ) -> Array:
-    axes = checks.axes(sliding.axes, x.ndim)
-    taps_at = checks.axis("window_axis", sliding.window_axis, x.ndim + 1)
-    sizes = [checks.size(x.shape, axis) for axis in axes]
-    window_shape = checks.at_least("window_shape", window, axes, 1)
-    rules = windows.rules(axes, sizes, window_shape, sliding)
-    index_map = checks.index_map(x, x.ndim, rules, axes, taps_at)
-    return fills.gather(x, values, axes, index_map, route)
+    axes, _ = windows.layout(sliding, x.ndim)
+    return fills.gather(x, values, axes, windows.index_map(x, window, sliding), route)
 
 
 @public
@@ -146,8 +145,7 @@ def _fold(
             f"patches must have a position axis and a window axis for each of axes={sliding.axes}, "
             f"got shape {patches.shape}"
         )
-    axes = checks.axes(sliding.axes, ndim)
-    taps_at = checks.axis("window_axis", sliding.window_axis, ndim + 1)
+    axes, taps_at = windows.layout(sliding, ndim)
     window_shape = tuple(checks.size(patches.shape, taps_at + i) for i in range(count))
     checks.at_least("the window's size in patches", window_shape, axes, 1)
     sizes = checks.at_least("shape", shape, axes, 0)

@@ -1,10 +1,13 @@
-"""The arguments that `unfold` and `fold` share, and the window rule that they give each axis."""
+"""The arguments that `unfold` shares with its relatives, and the rule that they give each axis."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from jax import Array
+
 from jaxpad._core.boundary import Mode
 from jaxpad._core.errors import BadValueError
+from jaxpad._core.index_map import IndexMap
 from jaxpad._core.rules import Window
 from jaxpad._ops import arguments, checks
 from jaxpad._ops.arguments import Integers, Modes, Nested, Widths
@@ -45,6 +48,21 @@ def sliding(
         arguments.modes(mode),
         arguments.integers("window_axis", window_axis),
     )
+
+
+def layout(sliding: Sliding, ndim: int) -> tuple[tuple[int, ...], int]:
+    """The image's spatial axes, and where the window's dimensions start in its patches."""
+    return checks.axes(sliding.axes, ndim), checks.axis(
+        "window_axis", sliding.window_axis, ndim + 1
+    )
+
+
+def index_map(x: Array, window: Nested[int], sliding: Sliding) -> IndexMap:
+    """The map from `x` to its patches."""
+    axes, taps_at = layout(sliding, x.ndim)
+    sizes = [checks.size(x.shape, axis) for axis in axes]
+    window_shape = checks.at_least("window_shape", window, axes, 1)
+    return checks.index_map(x, x.ndim, rules(axes, sizes, window_shape, sliding), axes, taps_at)
 
 
 def rules(

@@ -78,6 +78,10 @@ class Operator(abc.ABC):
         """Why a traced call is better left to XLA, which can fuse it with its neighbours."""
         return None
 
+    def gathering(self, avals: Sequence[ShapedArray]) -> str | None:
+        """Why a kernel could gather a pass-through axis, where XLA may split the operands."""
+        return None
+
 
 def _define(name: str) -> Primitive:
     primitive = _jax.primitive(name)
@@ -152,6 +156,8 @@ def _lower(ctx: _jax.Context, *values: mlir.ir.Value, op: Operator) -> object:
         function = sharding.per_shard(op, op.axes(avals), avals)
     else:
         platform, obstacle = _jax.platform(ctx), op.obstacle(avals)
+        if _jax.auto_devices(ctx) > 1 and op.route is not Route.NATIVE:
+            obstacle = obstacle or op.gathering(avals)
         if _jax.is_exporting(ctx):
             obstacle = "an exported program must run without jaxpad"
         fusion = op.fusion(platform, avals)

@@ -96,16 +96,21 @@ def vary(arrays: Sequence[Array], names: Iterable[str] = ()) -> list[Array]:
     ]
 
 
+def summed_mesh_axes(axes: Axes, avals: Sequence[ShapedArray]) -> tuple[str, ...]:
+    """Those over which the shards' results are added."""
+    splits = _splits(axes, avals).items()
+    return tuple(
+        name for label, part in splits if label not in axes.result for name in _names(part)
+    )
+
+
 def per_shard(
     function: Callable[..., Array], axes: Axes, avals: Sequence[ShapedArray]
 ) -> Callable[..., Array]:
     """Maps `function` over the explicit mesh axes."""
-    mesh, splits = common_mesh(avals), _splits(axes, avals)
-    summed = [
-        name for label in splits if label not in axes.result for name in _names(splits[label])
-    ]
+    mesh, summed = common_mesh(avals), summed_mesh_axes(axes, avals)
     return jax.shard_map(
-        lambda *shards: lax.psum(function(*shards), tuple(summed)),
+        lambda *shards: lax.psum(function(*shards), summed),
         mesh=mesh,
         in_specs=tuple(aval.sharding.spec for aval in avals),
         out_specs=result_sharding(axes, avals).spec,

@@ -4,14 +4,13 @@ XLA's own reduction adds in an order that depends on the number of cores.
 """
 
 import dataclasses
-import math
 from collections.abc import Sequence
 
 import jax
 from jax import Array, lax
 from jax.core import ShapedArray
 
-from jaxpad._backends import xla_axis
+from jaxpad._backends import xla
 from jaxpad._backends.routes import Route, Target
 from jaxpad._core import dtypes
 from jaxpad._primitives.base import Operator
@@ -40,15 +39,7 @@ class Total(Operator, name="total"):
         return Axes([labels], [None if axis in self.over else axis for axis in labels])
 
     def implement(self, target: Target, operands: Sequence[Array]) -> Array:
-        (x,) = operands
-        static = [axis for axis in self.over if isinstance(x.shape[axis], int)]
-        for axis in sorted(static, key=x.shape.__getitem__, reverse=True):
-            # One partial sum for each shard that the axis may have, so that no data moves.
-            size = x.shape[axis]
-            shards = math.gcd(size, target.devices)
-            x = x.reshape(*x.shape[:axis], shards, size // shards, *x.shape[axis + 1 :])
-            x = xla_axis.sum_axis(x, axis + 1)
-        return x.sum(self.over, x.dtype, keepdims=True)
+        return xla.sum_axes(operands[0], self.over, target.devices)
 
     def batch(self, operands: Sequence[Array], axes: Sequence[int | None]) -> tuple[Array, int]:
         (mapped,) = axes

@@ -28,6 +28,17 @@ OPERATIONS = {
     )
     for reduce in ("sum", "mean")
 }
+OPERATIONS["attention"] = (
+    lambda x, **route: jaxpad.window_sum(
+        x,
+        jaxpad.window_dot(x, x, 3, axes=0, channel_axis=1, padding=1, **route)[:, None],
+        axes=0,
+        padding=1,
+        **route,
+    ),
+    (9, 4),
+    ["window_dot"] * 2 + ["window_spread"] * 2 + ["window_sum"] * 2,
+)
 every_operation = pytest.mark.parametrize(
     ("function", "shape", "expected"), OPERATIONS.values(), ids=OPERATIONS
 )
