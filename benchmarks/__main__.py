@@ -21,6 +21,8 @@ SUITES = {
     "cases": "single operations on the shapes of real models (the default)",
     "extra": "mean and weighted folds, and resizes",
     "random": "seeded random single operations",
+    "products": "window products on the shapes of real models",
+    "random-products": "seeded random window products",
     "blocks": "whole blocks of models; backward is the whole gradient",
     "overheads": "tiny calls, compile times, the ports",
     "sharded": "a data-parallel step and halo_pad, on all devices (a CPU poses as two)",

@@ -3,18 +3,19 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.nn import relu, silu
 
+from benchmarks import products
 from benchmarks.arrays import random_array, relative_error, rounding_tolerance, widened
 from benchmarks.cases import BF16, F32, even_pad, even_windows
-from benchmarks.contest import Row, Settings, hold_contest, jax_forms, reference_form
+from benchmarks.contest import ROUTES, Row, Settings, hold_contest, jax_forms, reference_form
 from benchmarks.operations import Case, Fold, Form, Operation, Sizes, Unshuffle, Upsample
-from benchmarks.timing import Contender
+from benchmarks.timing import JAXPAD, PLAIN, Contender
 
 HEAT_STEPS = 20
 GPU_SCALE = 16
@@ -85,6 +86,21 @@ def _involution(case: Case, unfold: Form, x: jax.Array, weights: jax.Array) -> j
     return (unfold(x) * weights).sum(case.window_axes)
 
 
+def _involutions_without_patches(case: Case) -> dict[tuple[str, str], Callable[..., jax.Array]]:
+    """Bodies by name and group: `window_sum` on each route, and the sum of shifted slices."""
+    at = 1 if case.channels == "first" else len(case.shape) - 1
+    shape = (*case.shape[:at], 1, *case.shape[at:])
+    product = products.Product("sum", shape, case.dtype, case.channels, case.windows.window[0])
+
+    def body(form: Callable[..., jax.Array], *arguments: jax.Array) -> jax.Array:
+        *_, x, weights = arguments
+        return form(x.reshape(shape), weights.reshape(product.shapes[1])).reshape(x.shape)
+
+    forms = {(name, JAXPAD): functools.partial(product.call, r) for name, r in ROUTES.items()}
+    forms["shifted slices", PLAIN] = functools.partial(product.peer, products.JAX, False)
+    return {key: functools.partial(body, form) for key, form in forms.items()}
+
+
 def _embedding(case: Case, unfold: Form, x: jax.Array, matrix: jax.Array) -> jax.Array:
     if case.channels == "first":
         return jnp.einsum("ncijhw,ijcd->ndhw", unfold(silu(x)), matrix)
@@ -142,7 +158,7 @@ def _measure_direction(block: Block, settings: Settings, direction: str) -> Row:
     case = block.case
     operands = [random_array(shape, case.dtype, seed) for seed, shape in enumerate(block.shapes)]
 
-    def compiled(form: Form) -> Callable[[], list[jax.Array]]:
+    def compiled(form: Form, block: Block = block) -> Callable[[], list[jax.Array]]:
         return functools.partial(jax.jit(block.program(form, direction)), operands)
 
     expected = compiled(reference_form(case))()
@@ -152,7 +168,12 @@ def _measure_direction(block: Block, settings: Settings, direction: str) -> Row:
         pairs = zip(results, expected, strict=True)
         return sum(float(relative_error(*pair, norm=2)) for pair in pairs) / len(results)
 
-    contenders = [Contender(n, group, compiled(f)) for n, group, f in jax_forms(case, settings)]
+    calls = {(name, group): compiled(form) for name, group, form in jax_forms(case, settings)}
+    if block.body is _involution:
+        for key, body in _involutions_without_patches(case).items():
+            if settings.wants(*key):
+                calls[key] = compiled(case.call, replace(block, body=body))
+    contenders = [Contender(*key, call) for key, call in calls.items()]
     # An accelerator's products round float32 operands.
     rounded_to = case.dtype if jax.default_backend() == "cpu" else BF16
     tolerance = rounding_tolerance(rounded_to)

@@ -76,15 +76,15 @@ def _constant(values: np.ndarray, dtype: str) -> torch.Tensor:
     return torch.tensor(values, dtype=getattr(torch, dtype), device=DEVICE)
 
 
-def _from_jax(x: jax.Array) -> torch.Tensor:
+def from_jax(x: jax.Array) -> torch.Tensor:
     return torch.from_dlpack(x).clone()
 
 
-def _to_jax(x: torch.Tensor) -> jax.Array:
+def to_jax(x: torch.Tensor) -> jax.Array:
     return jax.dlpack.from_dlpack(x.detach())
 
 
-def _wait(_: torch.Tensor) -> None:
+def wait(_: torch.Tensor) -> None:
     if DEVICE == "cuda":
         torch.cuda.synchronize()
 
@@ -98,14 +98,14 @@ def contenders(
         torch.compiler.reset()  # past a few shapes it would stop compiling, and say nothing
         for name, form in list(found.items()):
             found[f"{COMPILED} {name}"] = torch.compile(form, dynamic=False)
-    tensor = _from_jax(x).requires_grad_(cotangent is not None)
-    gradient = None if cotangent is None else _from_jax(cotangent)
+    tensor = from_jax(x).requires_grad_(cotangent is not None)
+    gradient = None if cotangent is None else from_jax(cotangent)
     for name, form in found.items():
         forward = functools.partial(form, tensor)
         call = forward
         if gradient is not None:
             call = functools.partial(_backward, functools.cache(forward), tensor, gradient)
-        yield Contender(name, PYTORCH, call, _wait, _to_jax)
+        yield Contender(name, PYTORCH, call, wait, to_jax)
 
 
 def _materialised(case: Case, form: Form) -> Form:

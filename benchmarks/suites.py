@@ -15,7 +15,16 @@ from typing import Any
 import jax
 
 import jaxpad
-from benchmarks import blocks, cases, overheads, random_cases, report, sharded, single_operations
+from benchmarks import (
+    blocks,
+    cases,
+    overheads,
+    products,
+    random_cases,
+    report,
+    sharded,
+    single_operations,
+)
 from benchmarks.contest import DIRECTIONS, ROUTES, Row, Settings
 from benchmarks.timing import JAXPAD, PYTORCH, ROUNDS
 
@@ -47,7 +56,7 @@ def run(arguments: Namespace) -> None:
 def _file_stem(arguments: Namespace) -> str:
     """Differs between kinds of run, so that a trial does not overwrite the full figures."""
     suffixes = {
-        f"seed{arguments.seed}-count{arguments.count}": arguments.suite == "random",
+        f"seed{arguments.seed}-count{arguments.count}": arguments.suite.startswith("random"),
         "quick": arguments.quick,
         "partial": any(getattr(arguments, name) for name in _CHOOSING),
         "avx2": arguments.avx2,
@@ -88,9 +97,12 @@ def _items(arguments: Namespace) -> Sequence[Any]:
     if arguments.suite == "blocks":
         every = blocks.all_blocks(1 if on_cpu else blocks.GPU_SCALE)
         return [block for block in every if not (block.convolves and arguments.no_convolutions)]
-    if arguments.suite == "random":
+    if arguments.suite == "products":
+        return products.CASES
+    if arguments.suite.startswith("random"):
         megabytes = arguments.megabytes or (64 if on_cpu else 512)
-        return random_cases.generate(arguments.seed, arguments.count, megabytes)
+        source = random_cases if arguments.suite == "random" else products
+        return source.generate(arguments.seed, arguments.count, megabytes)
     listed = cases.CASES if arguments.suite == "cases" else cases.EXTRA_CASES
     return [case.shrunk(cases.CPU_DIVISOR) if on_cpu else case for case in listed]
 
@@ -102,6 +114,8 @@ def _run_table(
     if are_blocks and (PYTORCH in settings.only or {"ports", "torch.compile"} & set(settings.also)):
         sys.exit("The blocks compare jaxpad's routes with plain JAX, and take no other contender.")
     measure: Callable[..., list[Row]] = blocks.measure if are_blocks else single_operations.measure
+    if arguments.suite.endswith("products"):
+        measure = products.measure
     unit_name = "best plain JAX" if are_blocks else "memory floor"
     columns = [name for name in ROUTES if settings.wants(name, JAXPAD)]
     columns += ["ports"] * ("ports" in settings.also)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from benchmarks import cases, plain_jax, random_cases, report, single_operations
+from benchmarks import cases, plain_jax, products, random_cases, report, single_operations
 from benchmarks.arrays import random_array, relative_error, rounding_tolerance
 from benchmarks.contest import Row, Settings, WrongResultError, hold_contest, port_form
 from benchmarks.operations import Case
@@ -33,6 +33,15 @@ def test_every_plain_form_and_port_computes_what_jaxpad_does(case):
                 continue  # it rounds its indices in float32
             actual = jax.jit(case.mapped(form))(x)
             assert relative_error(actual, expected) <= tolerance, name
+
+
+@pytest.mark.parametrize("kind", ["sum", "dot"])
+@pytest.mark.parametrize("channels", ["first", "last"])
+def test_every_peer_of_a_window_product_computes_what_jaxpad_does(kind, channels):
+    case = products.Product(kind, (2, 5, 3, 6), "float32", channels, 3, "reflect", 2, 2)
+    settings = Settings(("forward",), only=("native", PLAIN), rounds=1)
+    (row,) = products.measure(case, settings)
+    assert list(row.seconds[PLAIN]) == ["slices", "patches"]
 
 
 def test_random_cases_follow_their_seed_and_cover_the_interface():
