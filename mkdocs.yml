@@ -7,6 +7,7 @@ nav:
   - Overview: index.md
   - Installation: installation.md
   - Guide: guide.md
+  - Window products: window-products.md
   - Examples: examples.md
   - Porting: porting.md
   - Sharding: sharding.md

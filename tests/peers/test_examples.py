@@ -36,6 +36,11 @@ def test_the_network_beats_bicubic_interpolation(run):
     assert psnr["network"] > psnr["bicubic"] > psnr["nearest"]
 
 
+def test_the_denoiser_beats_the_best_blur(run):
+    psnr = run("denoising", "--steps", "60")
+    assert psnr["network"] > psnr["best blur"] > psnr["noisy"]
+
+
 def test_the_stft_and_its_inverse_agree_with_scipy(run):
     errors = run("stft")
     for check in ("STFT against SciPy", "inverse against SciPy", "round trip"):
