@@ -185,8 +185,16 @@ def test_a_float_scale_means_its_simplest_fraction(scale, meant):
     assert_equal(actual, oracle.resize_nearest(x, [60], [0], "floor", Fraction(meant)))
 
 
-@pytest.mark.parametrize("seed", range(24))
-def test_the_forms_that_the_xla_route_takes_on_a_gpu(seed, monkeypatch):
+LARGE_WINDOWS = [
+    cases.unfold((2, 30, 33), (8, 9), (1, 2), strides=(4, 6), dilation=(1, 2), window_axis=1),
+    cases.unfold((31, 2, 30), 9, (2, 0), strides=4, padding=[(3, 4)] * 2, mode="reflect"),
+    cases.unfold((400, 3), 60, (0,), strides=25, dilation=3),
+]
+
+
+@pytest.mark.parametrize(
+    "case", [*cases.FAMILIES, *LARGE_WINDOWS, *map(cases.random_case, range(16))], ids=str
+)
+def test_the_forms_that_the_xla_route_takes_on_a_gpu(case, monkeypatch):
     monkeypatch.setattr(_jax, "platform", lambda _: "cuda")
-    case = cases.FAMILIES[seed] if seed < len(cases.FAMILIES) else cases.random_case(seed)
-    check_against_oracle(case, [np.float32, jnp.bfloat16][seed % 2], "xla")
+    check_against_oracle(case, [np.float32, jnp.bfloat16][len(case.shape) % 2], "xla")

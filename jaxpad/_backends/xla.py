@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpad._backends import xla_axis
+from jaxpad._backends import xla_axis, xla_gpu
 from jaxpad._core import dtypes
 from jaxpad._core.boundary import Mode
 from jaxpad._core.dtypes import DType
@@ -42,7 +42,7 @@ def sums_in_many_passes(index_map: IndexMap) -> bool:
     """True if, on a GPU, the transpose moves more bytes than a kernel and its lost fusion."""
     windows = index_map.windows.values()
     strided = [rule for rule in windows if rule.stride > 1 and not rule.is_one_to_one]
-    is_large = len(strided) > 2 and math.prod(rule.taps for rule in windows) > _MOST_JOINT_TAPS
+    is_large = len(strided) > 1 and xla_gpu.term_count(index_map) > _MOST_JOINT_TAPS
     return is_large or any(_is_sparse(rule) for rule in windows)
 
 
@@ -165,7 +165,13 @@ def _gather(platform: str, index_map: IndexMap, image: Array, fill: Array | None
     # On a GPU each concatenation of slices is a pass, and indexing fuses into one kernel.
     if platform != "cuda" and index_map.windows and _is_compact(list(index_map.spatial.values())):
         return _gather_by_slices(index_map, image, fill)
-    return _gather_by_indices(index_map, image, fill)
+    fill = jnp.zeros((), image.dtype) if fill is None else fill
+    if any(rule.size == 0 for rule in index_map.spatial.values()):
+        return jnp.broadcast_to(fill, index_map.cell_shape(image.shape))
+    # With a spatial axis innermost, a GPU would transpose between the gathers of single axes.
+    is_at_once = platform == "cuda" and index_map.rules[-1] is not None
+    cells = (xla_gpu.gather if is_at_once else _index_axis_by_axis)(index_map, image)
+    return jnp.where(fill_mask(index_map), fill, cells) if index_map.reads_fill else cells
 
 
 def _gather_by_slices(index_map: IndexMap, image: Array, fill: Array | None) -> Array:
@@ -186,10 +192,7 @@ def _gather_by_slices(index_map: IndexMap, image: Array, fill: Array | None) -> 
     return cells
 
 
-def _gather_by_indices(index_map: IndexMap, image: Array, fill: Array | None) -> Array:
-    fill = jnp.zeros((), image.dtype) if fill is None else fill
-    if any(rule.size == 0 for rule in index_map.spatial.values()):
-        return jnp.broadcast_to(fill, index_map.cell_shape(image.shape))
+def _index_axis_by_axis(index_map: IndexMap, image: Array) -> Array:
     cells, order = image, [CellAxis(axis, False) for axis in range(image.ndim)]
     for axis, rule in _by_growth(index_map):
         position, tap_axis = order.index(CellAxis(axis, False)), None
@@ -197,7 +200,7 @@ def _gather_by_indices(index_map: IndexMap, image: Array, fill: Array | None) ->
             order = sorted([*order, CellAxis(axis, True)], key=index_map.cell_axes.index)
             tap_axis = order.index(CellAxis(axis, True))
         cells = xla_axis.pick(cells, position, tap_axis, rule)
-    return jnp.where(fill_mask(index_map), fill, cells) if index_map.reads_fill else cells
+    return cells
 
 
 def _add_readers(platform: str, index_map: IndexMap, cells: Array, dtype: DType) -> Array:
@@ -216,6 +219,14 @@ def _add_readers(platform: str, index_map: IndexMap, cells: Array, dtype: DType)
     if is_compact and dense and math.prod(r.taps for r in dense.values()) <= _MOST_JOINT_TAPS:
         cells = xla_axis.add_small_windows(cells, dense, dtype)
         order = [axis for i, axis in enumerate(order) if all(i != tap for _, tap in dense)]
+    elif (
+        platform == "cuda"
+        and is_compact
+        and dense
+        and xla_gpu.term_count(index_map) <= _MOST_JOINT_TAPS
+    ):
+        cells = xla_gpu.overlap_add(index_map, cells.astype(dtype))
+        order = [axis for axis in order if not axis.is_tap]
     cells, extended = cells.astype(dtype), []
     for axis, rule in rules if is_compact else reversed(_by_growth(index_map)):
         position, tap = order.index(CellAxis(axis, False)), CellAxis(axis, True)

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpad import _jax
 from jaxpad._core import boundary
 from jaxpad._core.dtypes import DType
 from jaxpad._core.rules import FloatNearest, Nearest, Rule, Window
@@ -100,22 +101,30 @@ def overlap_add(x: Array, axis: int, tap_axis: int, rule: Window) -> Array:
         )
         x = _merge(x, extended_axis)
     else:
-        x = _interleave(x, axis, tap_axis, phases, rule.dilation // lattice)
+        # No two of the taps that are left overlap, so each coordinate picks its one reader.
+        steps = Window(0, x.shape[axis], x.shape[tap_axis], phases, rule.dilation // lattice)
+        x = _merge(jnp.moveaxis(x, tap_axis, extended_axis + 1), extended_axis)
+        with readers(steps, 0) as (tap, position, exists):
+            x = _take_or_zero(x, extended_axis, position * steps.taps + tap, exists)
     x = _pad(x, extended_axis, 0, 0, between=lattice - 1)
     return lax.slice_in_dim(x, 0, len(rule.coordinates), axis=extended_axis)
 
 
-def _interleave(x: Array, axis: int, tap_axis: int, stride: int, dilation: int) -> Array:
-    """`overlap_add` for coprime steps and at most `stride` taps, so that no cells overlap."""
-    positions, taps, merged = x.shape[axis], x.shape[tap_axis], axis - (axis > tap_axis)
-    span = (positions - 1) * stride + (taps - 1) * dilation + 1
-    with index_dtype(span + stride * max(stride, dilation)) as dtype:
+@contextlib.contextmanager
+def readers(rule: Window, number: int) -> Iterator[tuple[Array, Array, Array]]:
+    """For each coordinate, the tap and position of its reader `number`, and whether it has one."""
+    lattice = math.gcd(rule.stride, rule.dilation)
+    phases, span = rule.stride // lattice, len(rule.coordinates)
+    with index_dtype(2 * span + rule.stride * max(rule.stride, rule.dilation)) as dtype:
         coordinates = lax.iota(dtype, span)
-        tap = coordinates % stride * pow(dilation, -1, stride) % stride
-        position = (coordinates - tap * dilation) // stride
-        exists = (tap < taps) & (position >= 0) & (position < positions)
-        x = _merge(jnp.moveaxis(x, tap_axis, merged + 1), merged)
-        return _take_or_zero(x, merged, position * taps + tap, exists)
+        inverse = pow(rule.dilation // lattice, -1, phases)
+        tap = coordinates // lattice % phases * inverse % phases + number * phases
+        position, off = divmod(coordinates - tap * rule.dilation, rule.stride)
+        yield (
+            tap,
+            position,
+            (off == 0) & (tap < rule.taps) & (position >= 0) & (position < rule.positions),
+        )
 
 
 def add_sparse(x: Array, axis: int, tap_axis: int | None, rule: Window) -> Array:
@@ -182,22 +191,27 @@ def sum_blocks(x: Array, factors: Mapping[int, int]) -> Array:
     return x.sum([axis + number + 1 for number, axis in enumerate(sorted(factors))], x.dtype)
 
 
+def read_indices(rule: Rule, rank: int, axis: int, tap_axis: int | None) -> Array:
+    """What each cell reads, laid out as by `_coordinates`. The fill counts as an end."""
+    if isinstance(rule, Window):
+        with _coordinates(rule, rank, axis, tap_axis) as found:
+            return boundary.read(rule.mode, rule.size, found) if rule.overhangs else found
+    with index_dtype(_largest_product(rule)) as dtype:
+        if isinstance(rule, FloatNearest):
+            found = jnp.asarray(rule.read(np.arange(rule.positions)), dtype)
+        else:
+            found = lax.iota(dtype, rule.positions) * rule.numerator + rule.offset
+            found = (found // rule.denominator).clip(max=rule.size - 1)
+        return lax.expand_dims(found, [i for i in range(rank) if i != axis])
+
+
 def pick(x: Array, axis: int, tap_axis: int | None, rule: Rule) -> Array:
-    """Any rule, by indexing. A cell that takes the fill reads the nearest end."""
-    if isinstance(rule, FloatNearest):
-        with index_dtype(rule.size) as dtype:
-            return _take(x, axis, jnp.asarray(rule.read(np.arange(rule.positions)), dtype))
-    if isinstance(rule, Nearest):
-        with index_dtype(_largest_product(rule)) as dtype:
-            indices = lax.iota(dtype, rule.positions) * rule.numerator + rule.offset
-            return _take(x, axis, (indices // rule.denominator).clip(max=rule.size - 1))
-    taps_lead = tap_axis is not None and tap_axis <= axis
-    places = (1, 0, None) if tap_axis is None else (2, 1, 0) if taps_lead else (2, 0, 1)
-    with _coordinates(rule, *places) as indices:
-        x = _take(
-            x, axis, boundary.read(rule.mode, rule.size, indices) if rule.overhangs else indices
-        )
-    return x if tap_axis is None else jnp.moveaxis(x, axis + (not taps_lead), tap_axis)
+    """Any rule, by indexing. The taps go in at `tap_axis`."""
+    if tap_axis is None:
+        return _take(x, axis, read_indices(rule, 1, 0, None))
+    taps_lead = tap_axis <= axis
+    x = _take(x, axis, read_indices(rule, 2, int(taps_lead), int(not taps_lead)))
+    return jnp.moveaxis(x, axis + (not taps_lead), tap_axis)
 
 
 def is_past_end(rule: Window, is_high: bool, rank: int, axis: int, tap_axis: int | None) -> Array:
@@ -235,7 +249,7 @@ def add_nearest(x: Array, axis: int, rule: Nearest | FloatNearest) -> Array:
 
 def _largest_product(rule: Nearest | FloatNearest) -> int:
     if isinstance(rule, FloatNearest):
-        return 2 * rule.positions
+        return 2 * (rule.positions + rule.size)
     return (rule.size + 2) * rule.denominator + (rule.positions + 1) * rule.numerator
 
 
@@ -286,9 +300,10 @@ def _take_or_zero(x: Array, axis: int, indices: Array, exists: Array) -> Array:
 
 
 def _take(x: Array, axis: int, indices: Array) -> Array:
-    return x.at[(*itertools.repeat(slice(None), axis), indices)].get(
-        mode="promise_in_bounds", wrap_negative_indices=False
-    )
+    with _jax.keeping_dtypes(indices):
+        return x.at[(*itertools.repeat(slice(None), axis), indices)].get(
+            mode="promise_in_bounds", wrap_negative_indices=False
+        )
 
 
 def _pad(x: Array, axis: int, lo: int, hi: int, between: int = 0) -> Array:
