@@ -25,6 +25,7 @@ SUITES = {
     "random-products": "seeded random window products",
     "blocks": "whole blocks of models; backward is the whole gradient",
     "overheads": "tiny calls, compile times, the ports",
+    "tiles": "map_tiles beside a hand-written scan and MONAI",
     "sharded": "a data-parallel step and halo_pad, on all devices (a CPU poses as two)",
 }
 GROUPS = ("jaxpad", "plain", "pytorch")

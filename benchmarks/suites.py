@@ -24,12 +24,13 @@ from benchmarks import (
     report,
     sharded,
     single_operations,
+    tiles,
 )
 from benchmarks.contest import DIRECTIONS, ROUTES, Row, Settings
 from benchmarks.timing import JAXPAD, PYTORCH, ROUNDS
 
 _CHOOSING = ("match", "only", "also", "direction", "no_convolutions")
-FIGURE_SUITES = {"overheads": overheads.PARTS, "sharded": sharded.PARTS}
+FIGURE_SUITES = {"overheads": overheads.PARTS, "sharded": sharded.PARTS, "tiles": tiles.PARTS}
 
 
 def run(arguments: Namespace) -> None:
@@ -76,7 +77,7 @@ def _describe_setup(arguments: Namespace, settings: Settings) -> dict[str, str]:
         device = f"{platform.machine()} CPU with {_usable_cores()} cores"
         device += f", on {jaxpad.info().cpu_instruction_set}"
     setup = {"device": device, "malloc": "default" if arguments.default_malloc else "warm"}
-    setup |= {name: metadata.version(name) for name in ("jaxpad", "jax")}
+    setup |= {"jaxpad": jaxpad.__version__, "jax": jax.__version__}
     if arguments.suite not in ("blocks", *FIGURE_SUITES) and settings.wants(PYTORCH, PYTORCH):
         reason = single_operations.why_no_pytorch()
         setup["torch"] = f"left out, as {reason}" if reason else metadata.version("torch")

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import photo_files
 import skimage.data
-from jax import Array, lax
+from jax import Array
 
 import jaxpad
 
@@ -32,31 +32,18 @@ def model(image: Array) -> Array:
     return jnp.tanh(jax.nn.relu(jnp.maximum(across, down)))
 
 
-def run_on_tiles(image: Array, tile: int, stride: int) -> Array:
-    """`(rows, columns, tile, tile)`. The model holds one tile at a time."""
-    tiles = jaxpad.unfold(image, tile, axes=AXES, strides=stride, padding="COVER")
-    return lax.map(model, lax.collapse(tiles, 0, 2)).reshape(tiles.shape)
-
-
 def abutting(image: Array, tile: int) -> Array:
-    tiles = run_on_tiles(image, tile, tile)
-    return jaxpad.fold(tiles, image.shape, axes=AXES, strides=tile, padding="COVER")
+    return jaxpad.map_tiles(model, image, tile, axes=AXES, weights=None)
 
 
 def blended(image: Array, tile: int) -> Array:
     """Gives no weight to the pixels that saw past their tile, and cross-fades the rest."""
     from_edge = np.minimum(np.arange(tile), np.arange(tile)[::-1])
     fade = np.clip((from_edge + 1 - REACH) / FADE, 0, 1)
-    stride = tile - 2 * REACH - FADE
-    return jaxpad.fold(
-        run_on_tiles(image, tile, stride),
-        image.shape,
-        axes=AXES,
-        strides=stride,
-        padding="COVER",
-        reduce="mean",
-        weights=np.outer(fade, fade),
-    )
+    # Each device takes one tile of a batch.
+    split = {"batch_size": jax.device_count(), "axis_name": "tiles"}
+    options = {"overlap": 2 * REACH + FADE, "weights": np.outer(fade, fade)}
+    return jaxpad.map_tiles(model, image, tile, axes=AXES, **options, **split)
 
 
 def main() -> None:
@@ -66,6 +53,7 @@ def main() -> None:
     if tile <= 2 * REACH + FADE:
         parser.error(f"--tile must exceed the overlap, {2 * REACH + FADE}")
 
+    jax.set_mesh(jax.make_mesh((jax.device_count(),), ("tiles",), (jax.sharding.AxisType.Auto,)))
     green = jnp.asarray(skimage.data.retina()[..., 1] / 255)
     # The picture's own rim needs surroundings too. A negative width takes them off again.
     extended = jaxpad.pad(green, REACH, "reflect")

@@ -9,6 +9,7 @@ from jaxpad._ops.pad import pad, pad_transpose
 from jaxpad._ops.patches import fold, unfold
 from jaxpad._ops.products import window_dot, window_sum
 from jaxpad._ops.shuffle import pixel_shuffle, pixel_unshuffle
+from jaxpad._ops.tiles import map_tiles
 
 __version__ = "0.1.0"
 
@@ -17,6 +18,7 @@ __all__ = [
     "fold",
     "halo_pad",
     "info",
+    "map_tiles",
     "pad",
     "pad_transpose",
     "pixel_shuffle",

@@ -40,8 +40,24 @@ MISTAKES = [
     value("(-3, -2) removes more than the 4 elements of axis 1", "pad", X, (-3, -2), axes=1),
     value("mode must be one of 'constant'", "pad", X, 1, "mirror"),
     kind("got 0", "pad", X, 1, 0),
-    value("mode 'median' computes new values; use jnp.pad", "pad", X, 1, "median"),
-    value("got 'odd'; use jnp.pad for 'odd'", "pad", X, 1, reflect_type="odd"),
+    value("mode 'median' computes new values; only pad", "unfold", X, 1, axes=0, mode="median"),
+    value("only copies values", "pad", X, 1, "median", implementation="native"),
+    value("unsupported keyword arguments for mode 'constant'", "pad", X, 1, reflect_type="odd"),
+    value("unsupported keyword arguments for mode 'edge'", "pad", X, 1, "edge", stat_length=2),
+    value("reflect_type must be one of 'even', 'odd'", "pad", X, 1, "reflect", reflect_type="no"),
+    value("(-9, 1) removes more than all of axis 1", "pad", X, (-9, 1), "mean", axes=1),
+    value("names its own axes", "pad", X, {1: 2}, axes=1),
+    value("5 or more in all, got shape (18, 4, 4, 3)", "fold", np.ones((18, 4, 4, 3)), 12,
+          axes=(1, 2)),
+    kind("f must be a function", "map_tiles", X, abs, 2, axes=1),
+    value("overlap 2 must be less than the tile's 2", "map_tiles", abs, X, 2, axes=1, overlap=2),
+    value("batch_size must be one number", "map_tiles", abs, X, 2, axes=1, batch_size=0),
+    value("'d' is not in the mesh", "map_tiles", abs, X, 2, axes=1, axis_name="d"),
+    value("with the 3 axes of x, got shape ()", "map_tiles", jnp.sum, X, 2, axes=1),
+    value("into 2, which is no whole factor", "map_tiles", lambda t: t[:, 1:], X, 3, axes=1),
+    value("shrinks axis 1 by 2, which must divide", "map_tiles", lambda t: t[:, ::2], X, 2, axes=1,
+          overlap=1),
+    value("result's tile shape (2,), got (3,)", "map_tiles", abs, X, 2, axes=1, weights=[1, 2, 1]),
     value("one for each of the axes (0, 1, 2), got (edge, wrap)", "pad", X, 1, ("edge", "wrap")),
     value("axes names axis 3, which is not in range(-3, 3)", "pad", X, 1, axes=3),
     value("axes=(2, -1) names an axis twice", "pad", X, 1, axes=(2, -1)),
@@ -49,7 +65,8 @@ MISTAKES = [
     value('constant_values needs mode="constant"', "pad", X, 1, "edge", constant_values=1),
     kind("constant_values must hold numbers, got None", "pad", X, 1, constant_values=None),
     value("got (v, v, v). For a fill per channel", "pad", X, 1, constant_values=(1, 2, 3)),
-    kind("got {1: 2}; list the values in order, and name their axes", "pad", X, {1: 2}),
+    kind("got {1: 2}; list the values in order, and name their axes", "upsample_nearest", X, {1: 2},
+         axes=1),
     value("has no zero, so constant_values must be given", "pad", KEYS, 1),
     value("has no zero, so constant_values must be given", "pad", X.astype(jnp.float8_e8m0fnu), 1),
     kind("cannot fill an array of key", "pad", KEYS, 1, constant_values=1),
@@ -141,11 +158,11 @@ def test_a_size_that_would_overflow_in_xla_is_refused_while_tracing(function, sh
         jax.eval_shape(function, jax.ShapeDtypeStruct(shape, np.float32))
 
 
-def test_a_spatial_axis_cannot_be_symbolic():
+def test_an_unfolded_axis_cannot_be_symbolic():
     x = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 4"), np.float32)
     assert jax.eval_shape(lambda x: jaxpad.pad(x, ((0, 0), (1, 1))), x).shape[1] == 6
     with pytest.raises(TypeError, match="axis 0 is spatial, so its size must be static"):
-        jax.eval_shape(lambda x: jaxpad.pad(x, 1), x)
+        jax.eval_shape(lambda x: jaxpad.unfold(x, 1, axes=0), x)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ checks.py sees them once for each shape.
 import math
 import numbers
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import SupportsIndex, cast
 
@@ -57,6 +57,8 @@ def integers(name: str, value: object) -> Nested[int]:
         return tuple([item if type(item) is int else integers(name, item) for item in value])
     if isinstance(value, (np.ndarray, Array)):
         return integers(name, _on_host(name, value).tolist())
+    if name == "pad_width" and jax.export.is_symbolic_dim(cast(int, value)):
+        return cast(int, value)
     if isinstance(value, SupportsIndex) and not isinstance(value, (bool, np.bool_)):
         return operator.index(value)
     mend = _mend_for_integer(name, value)
@@ -107,10 +109,26 @@ def modes(mode: object) -> Nested[Mode]:
         return modes(mode.tolist())
     if isinstance(mode, (tuple, list)):
         return tuple(map(modes, mode))
-    if callable(mode) or (isinstance(mode, str) and mode.lower() in _JNP_MODES):
-        raise BadValueError(f"mode {mode!r} computes new values; use jnp.pad for it")
+    if computed_mode(mode):
+        raise BadValueError(
+            f"mode {mode!r} computes new values; only pad takes it, as its one mode"
+        )
     kind = BadValueError if isinstance(mode, str) else BadTypeError
     raise kind(f"mode must be one of {', '.join(map(repr, _MODES))}, got {mode!r}")
+
+
+def computed_mode(mode: object) -> str | Callable[..., Array] | None:
+    """The mode, if it is one that makes new values."""
+    if isinstance(mode, str):
+        return mode.lower() if mode.lower() in _JNP_MODES else None
+    return mode if callable(mode) else None
+
+
+def nested(value: object) -> Nested[object]:
+    """Tuples in place of lists and of an array's axes."""
+    if isinstance(value, (tuple, list)) or getattr(value, "ndim", 0) > 0:
+        return tuple(map(nested, cast(Sequence[object], value)))
+    return value
 
 
 def choice(name: str, value: object, choices: tuple[str, ...], mend: str = "") -> str:

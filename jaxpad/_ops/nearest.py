@@ -43,6 +43,9 @@ def upsample_nearest(
 @jax.jit(static_argnums=(1, 2, 3), inline=True)
 def _upsample(x: Array, factor: Nested[int], axes: Nested[int], route: Route) -> Array:
     factors = checks.factors(factor, checks.axes(axes, x.ndim))
+    if route is not Route.NATIVE:
+        for axis in [axis for axis in factors if jax.export.is_symbolic_dim(x.shape[axis])]:
+            x = x.repeat(factors.pop(axis), axis)
     rules = {axis: _repeat(checks.size(x.shape, axis), f) for axis, f in factors.items()}
     return Gather(checks.index_map(x, x.ndim, rules), route=route)(x)
 
@@ -96,8 +99,8 @@ def resize_nearest(
         shape: The new size of each of `axes`.
         axes: The spatial axes.
         rule: From `n` elements to `m`, output `i` reads `(2*i + 1) * n // (2*m)` under
-            `"center"`, as in `jax.image.resize`, and `i * n // m` under `"floor"`, as in
-            PyTorch's `"nearest"`.
+            `"center"`, and `i * n // m` under `"floor"`. `jax.image.resize` follows the first
+            and PyTorch's `"nearest"` the second, in float32, so at a few sizes they differ.
         scale: Stands in for `m / n` on each axis, as PyTorch's `scale_factor` does. A float
             means the simplest fraction that rounds to it. Reads past the end take the last element.
         implementation: `"native"`, `"xla"`, or None to let jaxpad choose.

@@ -140,10 +140,13 @@ def _fold(
 ) -> Array:
     count = len(sliding.axes) if isinstance(sliding.axes, tuple) else 1
     ndim = patches.ndim - count
-    if ndim < count:
+    # The least rank of an image that has these axes.
+    least = max([count, *(max(a + 1, -a) for a in jax.tree.leaves(sliding.axes))])
+    if ndim < least:
         raise BadValueError(
             f"patches must have a position axis and a window axis for each of axes={sliding.axes}, "
-            f"got shape {patches.shape}"
+            f"and the image's other axes: {least + count} or more in all, got shape "
+            f"{patches.shape}. If the positions were merged into one axis, reshape them apart."
         )
     axes, taps_at = windows.layout(sliding, ndim)
     window_shape = tuple(checks.size(patches.shape, taps_at + i) for i in range(count))
