@@ -16,7 +16,7 @@ add_library(jaxpad_options INTERFACE)
 target_include_directories(jaxpad_options INTERFACE cpp)
 # Without contraction, every instruction set rounds a weighted sum alike.
 target_compile_options(jaxpad_options INTERFACE
-  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off>")
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-psabi;-ffp-contract=off>")
 
 add_library(jaxpad_core STATIC cpp/core/plan.cc cpp/core/shifts.cc
   cpp/core/products/plan.cc cpp/core/products/tiling.cc)

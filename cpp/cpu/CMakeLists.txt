@@ -24,6 +24,12 @@ set(vector_sources
   simd/runs.cc
 )
 
+# The test driver runs index maps only. A cross build still compiles the rest, as nothing else does.
+if(JAXPAD_NATIVE_TESTS AND NOT CMAKE_CROSSCOMPILING)
+  list(FILTER sources EXCLUDE REGEX "^(products|resize)/")
+  list(FILTER vector_sources EXCLUDE REGEX "^(products|resize)/")
+endif()
+
 add_library(jaxpad_cpu_common OBJECT ${sources})
 target_link_libraries(jaxpad_cpu_common PRIVATE jaxpad_options)
 add_library(jaxpad_cpu INTERFACE)

@@ -18,22 +18,23 @@ inline constexpr int kMaxFloat32Terms = 164;
 inline constexpr int kMaxShuffledReaders = 128;
 inline constexpr double kMinScatteredMeanReaders = 1.5;
 inline constexpr int kMaxCompiledTerms = 1 << 14;
+// A resize's program grows more slowly, and its short runs scatter badly.
+inline constexpr int kMaxShuffledResizeReaders = 1024;
 // Counting the readers of each index at a border takes too long beyond this.
 inline constexpr int kMaxCountedOverhang = 256;
 // Enough to hide the cost of a call to the inner loop.
 inline constexpr int64_t kPartialSums = 512;
-// A scattered tile's totals fit in the first cache, unless it has many channels.
-inline constexpr int64_t kTileElements = 4096, kMinTileIndices = 128, kMaxTileChannels = 64;
+// A scattered tile's runs are long enough to prefetch themselves, and its totals stay in the cache.
+inline constexpr int64_t kTileElements = 1 << 14;
+inline constexpr int64_t kMinTileIndices = 128, kMaxTileChannels = 64;
 
 // What a schedule costs, in nanoseconds per call.
 
 // Compiling a term takes about 20, once. It is spread over the few dozen calls that a kernel is
 // likely to serve at the least.
 inline constexpr double kCostPerCompiledTerm = 0.4;
-inline constexpr double kCostPerSlab = 35;
-inline constexpr double kCostPerRow = 5;
-inline constexpr double kCostPerSegment = 20;
-inline constexpr double kCostPerLine = 4;
+inline constexpr double kCostPerSegment = 25;  // and per slab
+inline constexpr double kCostPerLine = 4;      // and per row
 inline constexpr double kCostPerShuffle = 0.4;
 // More for a shuffle that is decoded for one vector alone.
 inline constexpr double kCostPerLoneShuffle = 0.4;
@@ -43,8 +44,8 @@ inline constexpr int64_t kFirstCacheBytes = 16 << 10;
 
 // Limits of the search.
 
-// Schedules with more are listed only if there are no others.
-inline constexpr int64_t kMaxSegments = 1 << 12;
+// Schedules with more segments, and shorter ones, are listed only if there are no others.
+inline constexpr int64_t kMaxSegments = 1 << 12, kMinSegmentBytes = 2 << 10;
 // Keeps a line's carried sums, and the lookahead that passes a block of lines, in a core's cache.
 inline constexpr int64_t kMaxLineElements = 1 << 14;
 // Of all the kernels that are kept. A usual one has tens of kilobytes.
@@ -54,8 +55,6 @@ inline constexpr int64_t kMaxCacheBytes = 256 << 20;
 
 // The sums of a larger block would not fit in AVX2's registers.
 inline constexpr int kBlockLines = 4;
-// A shorter repeating loop costs more to start than it saves.
-inline constexpr uint32_t kMinRepeats = 4;
 // With more lone shuffles than this for each byte read or written, decoding them takes longer than
 // memory does, and lines are written in blocks. With fewer, one stream suits memory better.
 inline constexpr double kMaxLoneShufflesPerByte = 1.0 / 32;
@@ -66,16 +65,11 @@ inline constexpr int kMaxRows = 64;
 
 // Two passes. See codegen/tiling.h.
 
-// Memory moves a vector in the time of this many shuffles. With more, a second pass is tried.
+// Memory moves a vector in the time of this many shuffles. With fewer, a second pass cannot
+// gain, and the search for a tile is saved.
 inline constexpr double kMaxShufflesPerVector = 3;
 // A call of fewer would never pay for the search for a tile.
 inline constexpr double kMinShufflesToTile = 1 << 13;
-// Storing a tile in scratch memory, and starting another vector for the target.
-inline constexpr double kShufflesPerTile = 2;
-// The estimates are rough, so two passes must promise this much.
-inline constexpr double kMaxTiledShare = 0.85;
-// A block of longer lines would leave the cache.
-inline constexpr int64_t kMaxScratchBytes = 80 << 10;
 
 // Memory and threads.
 

@@ -1,3 +1,9 @@
+# The test driver runs index maps only.
+if(JAXPAD_NATIVE_TESTS)
+  list(FILTER kernel_sources EXCLUDE REGEX "/cpp/cuda/(products|resize)/")
+  list(FILTER host_sources EXCLUDE REGEX "/cpp/cuda/(products|resize)/")
+endif()
+
 # The kernels' own sources, built by the host's compiler.
 set_source_files_properties(${kernel_sources} PROPERTIES LANGUAGE CXX)
 add_library(jaxpad_replay STATIC grid.cc ${host_sources} ${kernel_sources})

@@ -132,7 +132,7 @@ Loop Assembler::find_repeats(std::span<const Steps> vectors) const {
   while (loop.vectors < vectors.size() && std::ranges::equal(first, vectors[loop.vectors], repeats))
     ++loop.vectors;
   loop.vectors -= loop.vectors % kBlockLines;
-  if (loop.vectors < kMinRepeats) return alone;
+  if (loop.vectors == 0) return alone;
 
   loop.repeats = true;
   loop.is_plain = !format_.is_weighted && std::ranges::all_of(first, [&](const Step& step) {

@@ -79,8 +79,8 @@ Code compile(const Geometry& geometry, const Interpreter& isa, const Schedule& s
   const int64_t cache_lines = (ceil_div<int64_t>(slots * width, kCacheLineBytes) + 1) | 1;
   code.second_pass = {move_line(0), move_line(schedule.lines_per_slab - 1),
                       cache_lines * kCacheLineBytes};
-  code.shuffles += schedule.lines() *
-                   (code.second_pass->whole_line.shuffles + code.line_vectors * kShufflesPerTile);
+  code.shuffles += schedule.lines() * code.second_pass->whole_line.shuffles;
+  code.lone_shuffles += schedule.lines() * code.second_pass->whole_line.lone_shuffles;
   return code;
 }
 
@@ -90,10 +90,10 @@ double cost(const Schedule& schedule, double shuffles, double lone_shuffles) {
          lone_shuffles * schedule.lone_share * kCostPerLoneShuffle;
 }
 
-// Replaces `code` if two passes, over its lines or longer ones, are clearly faster.
+// Replaces `code` if two passes, over its lines or longer ones, promise to be faster.
 void try_tiling(const Geometry& geometry, const Interpreter& isa,
                 const std::vector<Schedule>& schedules, Code& code) {
-  const double limit = cost(code.schedule, code.shuffles, code.lone_shuffles) * kMaxTiledShare;
+  const double limit = cost(code.schedule, code.shuffles, code.lone_shuffles);
   double least = limit;
   std::optional<std::pair<const Schedule*, Tiling>> best;
   for (const Schedule& schedule : schedules) {
@@ -131,17 +131,19 @@ Kernel::Kernel(Plan given, const Interpreter& isa) : geometry(std::move(given)),
   code = compile(geometry, isa, *first);
   const int64_t bytes = geometry.traffic_bytes();
   const bool is_small = bytes <= kMaxSmallCallBytes;
-  if (is_small || code.lone_shuffles > bytes * kMaxLoneShufflesPerByte) {
-    block_lines = kBlockLines;
-    if (const auto second = cheapest(); second != first) code = compile(geometry, isa, *second);
+  const auto wants_blocks = [&] {
+    return is_small || code.lone_shuffles > bytes * kMaxLoneShufflesPerByte;
+  };
+  if (const auto second = cheapest(); wants_blocks() && second != first) {
+    code = compile(geometry, isa, *second);
   }
   if (code.shuffles >
       std::max(kMinShufflesToTile, kMaxShufflesPerVector * bytes / isa.vector_bytes)) {
     try_tiling(geometry, isa, schedules, code);
   }
+  if (wants_blocks() && code.schedule.lone_share < 1) block_lines = kBlockLines;
   const int64_t block_bytes = kBlockLines * code.schedule.line_elements() * geometry.target_width;
-  may_stream =
-      isa.flush && !code.second_pass && (block_lines == 1 || block_bytes <= kMaxStreamedBlockBytes);
+  may_stream = isa.flush && (block_lines == 1 || block_bytes <= kMaxStreamedBlockBytes);
   if (!is_small) lookahead = plan_prefetches(geometry, block_lines, code);
 }
 

@@ -11,12 +11,14 @@ namespace {
 Lookahead choose_lookahead(const Geometry& geometry, const Schedule& schedule, int block_lines) {
   const Plan& plan = geometry.plan;
   const int width = geometry.source_width;
-  // Look past the lines that are written together, or else stay well within each.
+  // Look past the lines that are written together. If they are too long, stay well within each, but
+  // look past the terms of the vectors that are.
   const double block_bytes =
       double(block_lines) / schedule.lines() * plan.source_elements() * width;
   const bool fits = block_bytes <= kMaxLookaheadBytes;
-  const int64_t least = std::max<int64_t>(fits ? block_bytes : 0, kMinLookaheadBytes);
+  const double near = fits ? block_bytes : kBlockLines * kCacheLineBytes * geometry.mean_terms(0);
   const int64_t most = fits ? kMaxLookaheadBytes : kMaxLookaheadBytes / block_lines;
+  const int64_t least = std::clamp<double>(near, kMinLookaheadBytes, most);
   const int64_t target_bytes = std::max<int64_t>(
       kMinLookaheadBytes, block_lines * schedule.line_elements() * geometry.target_width);
   for (int dim = 0; dim < geometry.rank(); ++dim) {
@@ -31,11 +33,11 @@ Lookahead choose_lookahead(const Geometry& geometry, const Schedule& schedule, i
     if (passed <= most) return {dim, 1, ceil_div(least, passed) * shift * width, target_bytes};
     const int64_t phases = std::min(axis.rule.stride, axis.rule.size);
     if (!plan.gathers() && dim < schedule.split && axis.tap_stride > shift &&
-        passed / phases <= most) {
+        passed / phases <= kMaxLookaheadBytes) {
       return {dim, phases, shift * width, phases * axis.image_stride * geometry.target_width};
     }
   }
-  return {};
+  return {0, 1, kMinLookaheadBytes, target_bytes};  // along the taps of a very long window
 }
 
 // Spreads one prefetch for each cache line that the steps load evenly over them. A transposing line
@@ -49,13 +51,6 @@ void spread_prefetches(const std::vector<Step*>& steps, int64_t lookahead) {
       if (seen.insert(offset & -kCacheLineBytes).second) needs.push_back(offset & -kCacheLineBytes);
     }
   }
-  // The last load of neighbouring ones may end in a cache line of its own.
-  std::vector<int64_t> all;
-  for (const int64_t need : needs) {
-    all.push_back(need);
-    if (!seen.contains(need + kCacheLineBytes)) all.push_back(need + kCacheLineBytes);
-  }
-  if (all.size() <= steps.size()) needs = std::move(all);
   for (size_t i = 0; i < needs.size(); ++i) {
     Step& step = *steps[i * steps.size() / needs.size()];
     // A distance that is cut short only costs a useless prefetch.

@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <limits>
 #include <set>
 
 #include "cpu/codegen/loads.h"
-#include "cpu/tuning.h"
 
 namespace jaxpad::cpu {
 
@@ -81,7 +79,6 @@ void Tiling::list_sides(const Geometry& geometry, const Schedule& schedule) {
 double Tiling::estimate(const Geometry& geometry, const Schedule& schedule,
                         int shuffle_bytes) const {
   const int width = geometry.target_width;
-  if (slots() * width > kMaxScratchBytes) return std::numeric_limits<double>::infinity();
   std::vector<int64_t> start(geometry.dims.size());
   for (int dim = 0; dim < schedule.split; ++dim) start[dim] = geometry.dims[dim].size / 2;
   start[schedule.split] = (schedule.lines_per_slab - 1) / 2 * schedule.chunk;
@@ -98,8 +95,7 @@ double Tiling::estimate(const Geometry& geometry, const Schedule& schedule,
   const int moved_lanes = shuffle_bytes / width;
   for (int i = 0; i < moved_lanes; ++i) scratch_loads.insert(slot_of(middle + i) / moved_lanes);
   const double moved = ceil_div<int64_t>(schedule.line_elements(), moved_lanes);
-  return slots() / lanes_ * (loads * schedule.mean_rows(geometry) + kShufflesPerTile) +
-         moved * scratch_loads.size();
+  return slots() / lanes_ * loads * schedule.mean_rows(geometry) + moved * scratch_loads.size();
 }
 
 }  // namespace jaxpad::cpu

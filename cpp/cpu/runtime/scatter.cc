@@ -156,9 +156,11 @@ class Totals {
 bool must_scatter(const Geometry& geometry) {
   const int dim = last_spatial_dim(geometry);
   const double most = geometry.most_terms(dim);
+  const int limit =
+      geometry.axis(dim).rule.resizes() ? kMaxShuffledResizeReaders : kMaxShuffledReaders;
   // A program is faster where the long sums are a small part of the work, as at a padded edge.
   return most > kMaxCompiledTerms ||
-         (most > kMaxShuffledReaders && geometry.mean_terms(dim) > kMinScatteredMeanReaders);
+         (most > limit && geometry.mean_terms(dim) > kMinScatteredMeanReaders);
 }
 
 Scatter::Scatter(const Geometry& geometry, const Buffers& buffers, int64_t threads)

@@ -32,6 +32,7 @@ class Walker {
         geometry_(kernel.geometry),
         code_(kernel.code),
         schedule_(code_.schedule),
+        streams_(streams),
         target_(static_cast<uint8_t*>(buffers.target)),
         line_bytes_(schedule_.line_elements() * geometry_.target_width) {
     lines_.controls = reinterpret_cast<const uint8_t*>(code_.controls.data());
@@ -65,7 +66,7 @@ class Walker {
         }
       }
     }
-    if (!lines_.stream) return;
+    if (!streams_) return;
     stream_to(nullptr);
     std::atomic_thread_fence(std::memory_order_seq_cst);  // streaming stores keep no order
   }
@@ -100,7 +101,7 @@ class Walker {
       if (row_count_ < kMaxRows) rows_[row_count_] = row;
       last_row = std::max(last_row, row.source), ++row_count_;
     });
-    if (lines_.stream) stream_to(target + begin * line_bytes_);
+    if (streams_) stream_to(target + begin * line_bytes_);
 
     const std::vector<Segment>& segments = schedule_.variants[variant];
     auto segment = std::ranges::upper_bound(segments, begin, {}, &Segment::first_line) - 1;
@@ -192,6 +193,7 @@ class Walker {
   const Geometry& geometry_;
   const Code& code_;
   const Schedule& schedule_;
+  const bool streams_;
   uint8_t* const target_;
   const int64_t line_bytes_;
   Lines lines_{}, second_;

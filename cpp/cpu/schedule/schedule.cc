@@ -86,13 +86,14 @@ std::optional<Schedule> try_schedule(const Geometry& geometry, int split, int64_
     }
   }
   schedule.cost = interleave_taps(geometry, schedule);
-  const double turns = ceil_div(schedule.lines_per_slab, schedule.lines_per_turn);
+  // Lines that carry their sums go one by one, and each lists its rows again.
+  const int64_t at_once = schedule.mean_rows(geometry) > kMaxRows ? 1 : schedule.lines_per_turn;
+  const double turns = ceil_div(schedule.lines_per_slab, at_once);
   schedule.cost +=
       compiled * inner_elements * geometry.mean_terms(split) * kCostPerCompiledTerm +
-      schedule.slabs * (turns * (kCostPerSlab + schedule.mean_rows(geometry) * kCostPerRow) +
-                        double(segments) / variants * kCostPerSegment) +
-      schedule.lines() * kCostPerLine;
-  schedule.lone_share = schedule.lines_per_turn < kBlockLines ? 1 : double(lone) / variants / size;
+      schedule.slabs * (turns + double(segments) / variants) * kCostPerSegment +
+      (schedule.lines() + schedule.slabs * turns * schedule.mean_rows(geometry)) * kCostPerLine;
+  schedule.lone_share = at_once < kBlockLines ? 1 : double(lone) / variants / size;
   return schedule;
 }
 
@@ -111,7 +112,8 @@ std::vector<int64_t> Schedule::start(const Geometry& geometry, int64_t variant,
 
 std::vector<Schedule> list_schedules(const Geometry& geometry) {
   std::vector<Schedule> schedules;
-  for (int64_t most_segments = kMaxSegments; schedules.empty(); most_segments *= 8) {
+  for (int64_t most_segments = std::max(kMaxSegments, geometry.target_bytes() / kMinSegmentBytes);
+       schedules.empty(); most_segments *= 8) {
     int64_t inner = 1;
     for (int dim = geometry.rank() - 1; dim >= 0; inner *= geometry.dims[dim--].size) {
       if (dim < geometry.rank() - 1 && geometry.most_terms(dim) > kMaxCompiledTerms) break;

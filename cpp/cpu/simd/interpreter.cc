@@ -28,6 +28,7 @@ namespace {
 enum class Way {
   kLone,     // one by one
   kRepeats,  // a block of neighbours at a time, so that each step is decoded once for all
+  kUniform,  // likewise, where they all take the same weights
   kLines,    // likewise, with the same vector of a block of lines
   kCareful,  // one by one; only this way may come near the source's end, or carry sums
 };
@@ -41,6 +42,13 @@ struct Cursor {
   uint8_t* carry;
 };
 
+// Hides how an address was made. Otherwise the compiler keeps a base for each vector of a block,
+// and runs out of registers.
+JAXPAD_INLINE uintptr_t opaque(uintptr_t address) {
+  asm("" : "+r"(address));
+  return address;
+}
+
 JAXPAD_INLINE uint8_t* flush_if_full(StreamBuffer* buffer, uint8_t* target) {
   if (!buffer || target < buffer->bytes + kStreamBytes) return target;
   buffer->end = target - buffer->bytes;
@@ -51,10 +59,12 @@ JAXPAD_INLINE uint8_t* flush_if_full(StreamBuffer* buffer, uint8_t* target) {
 template <Way kWay, bool kIsPlain, class Vec>
 [[gnu::noinline]] void run_loop(const typename Vec::Shared& given, const Lines& lines,
                                 const Loop& loop, Cursor& cursor) {
-  constexpr bool kRepeats = kWay == Way::kRepeats, kCareful = kWay == Way::kCareful;
+  constexpr bool kRepeats = kWay == Way::kRepeats || kWay == Way::kUniform,
+                 kCareful = kWay == Way::kCareful;
   constexpr bool kMayCarry = kCareful && Vec::kIsSum;
   constexpr int kCount = kRepeats || kWay == Way::kLines ? kBlockLines : 1;
-  constexpr int kWeights = Vec::kIsSum && !kRepeats ? 1 : kCount;  // a sum's lines have the same
+  // The lines of a sum have the same weights too.
+  constexpr int kWeights = kWay == Way::kUniform || (Vec::kIsSum && !kRepeats) ? 1 : kCount;
   constexpr int kVectorsAtOnce = kRepeats ? kCount : 1;
   static_assert(sizeof(Vec) <= kCarryVectors * kVectorBytes);
   // Local copies cannot alias the target, so they stay in registers.
@@ -68,6 +78,7 @@ template <Way kWay, bool kIsPlain, class Vec>
   const bool repeats = kRepeats || (kWay != Way::kLone && loop.repeats);
   const int64_t source_step = repeats ? loop.source_step * kVectorsAtOnce : 0;
   const int64_t weight_step = repeats ? loop.weight_step * kVectorsAtOnce : 0;
+  const int64_t lookahead = lines.target_lookahead;
   const Step* first = cursor.steps;
   // In integers, as some of these sums lie outside the source.
   uintptr_t source = reinterpret_cast<uintptr_t>(lines.source) + cursor.source;
@@ -83,34 +94,40 @@ template <Way kWay, bool kIsPlain, class Vec>
     const Step* const end = first + steps;
     for (const Row* row = rows; steps > 0;) {
       const uintptr_t origin = source + (Vec::kIsSum ? row->source : 0);
-      const auto in_source = [&](int64_t offset, int i) JAXPAD_INLINE_LAMBDA {
-        const uintptr_t address = origin + offset + i * source_apart;
-        if (kCareful && address > last_load) return lines.tail + (address - last_load);
-        return reinterpret_cast<const uint8_t*>(address);
+      // Each gives the i-th vector's address for an offset.
+      const auto in_source = [&](int64_t offset) JAXPAD_INLINE_LAMBDA {
+        return [&, base = opaque(origin + offset)](int i) JAXPAD_INLINE_LAMBDA {
+          if (kCareful && base > last_load) return lines.tail + (base - last_load);
+          return reinterpret_cast<const uint8_t*>(base + i * source_apart);
+        };
       };
-      const auto in_weights = [&](int64_t offset, int i) JAXPAD_INLINE_LAMBDA {
-        return extra + (weight + row->weight + offset + i * weight_apart);
+      const auto in_weights = [&](int64_t offset) JAXPAD_INLINE_LAMBDA {
+        return [&, base = extra + (weight + row->weight + offset)](int i)
+                   JAXPAD_INLINE_LAMBDA { return base + i * weight_apart; };
       };
       const auto look_ahead = [&](const Step* step) JAXPAD_INLINE_LAMBDA {
         if (kCount > 1 && step->prefetch == 0) return;  // one costs less than the branch
+        const uintptr_t ahead = opaque(origin + step->offsets[0] + step->prefetch);
         JAXPAD_UNROLL for (int i = 0; i < kCount; ++i) {
-          prefetch(in_source(step->offsets[0], i), step->prefetch);
+          prefetch(reinterpret_cast<const uint8_t*>(ahead), i * source_apart);
         }
       };
       const auto shuffle = [&](const Step* step, auto& lanes, auto locate) JAXPAD_INLINE_LAMBDA {
         constexpr int kVectors = sizeof lanes / sizeof(Bytes);
         const Bytes control = load<Bytes>(controls + step->control);
+        const auto low = locate(step->offsets[0]);
+        const auto high = locate(step->offsets[kShuffleBytes < kVectorBytes]);
         JAXPAD_UNROLL for (int i = 0; i < kVectors; ++i) {
-          lanes[i] = shuffle_into(lanes[i], locate(step->offsets[0], i),
-                                  locate(step->offsets[1], i), control);
+          lanes[i] = shuffle_into(lanes[i], low(i), high(i), control);
         }
       };
 
       const Step* step = first;
       do {
         Bytes terms[kCount], weights[kWeights] = {};
+        const auto plain = in_source(step->offsets[0]);
         JAXPAD_UNROLL for (int i = 0; i < kCount; ++i) {
-          terms[i] = kIsPlain ? load<Bytes>(in_source(step->offsets[0], i)) : Vec::blank(shared);
+          terms[i] = kIsPlain ? load<Bytes>(plain(i)) : Vec::blank(shared);
         }
         do {
           look_ahead(step);
@@ -131,7 +148,7 @@ template <Way kWay, bool kIsPlain, class Vec>
       store(cursor.carry, vectors[0]);
     } else {
       JAXPAD_UNROLL for (int i = 0; i < kCount; ++i) {
-        if (kWay == Way::kLines) prefetch(target + i * target_apart, lines.target_lookahead);
+        if (kWay == Way::kLines && lookahead) prefetch(target + i * target_apart, lookahead);
         vectors[i].finish(shared, target + i * target_apart);
       }
     }
@@ -143,13 +160,32 @@ template <Way kWay, bool kIsPlain, class Vec>
   cursor.target = target;
 }
 
-// Writes the lines in [line, end). kLone takes repeating loops as kRepeats.
+// Where `kWay` is kLone, takes a repeating loop in blocks.
+template <Way kWay, class Vec>
+JAXPAD_INLINE void choose_loop(const typename Vec::Shared& shared, const Lines& lines,
+                               const Loop& loop, Cursor& cursor) {
+  constexpr Way kRepeating = kWay == Way::kLone ? Way::kRepeats : kWay;
+  if constexpr (requires { requires !std::is_same_v<typename Vec::Short, Vec>; }) {
+    // Two terms give the same bits in float32, and most of a padded axis has no more.
+    if (!lines.carry && (lines.rows_end - lines.rows) * loop.steps <= 2) {
+      return choose_loop<kWay, typename Vec::Short>(shared, lines, loop, cursor);
+    }
+  }
+  if (!loop.repeats) return run_loop<kWay, false, Vec>(shared, lines, loop, cursor);
+  if constexpr (Vec::kIsWeighted && kWay == Way::kLone) {
+    if (loop.weight_step == 0)
+      return run_loop<Way::kUniform, false, Vec>(shared, lines, loop, cursor);
+  } else if constexpr (!Vec::kIsWeighted && kWay != Way::kCareful) {
+    if (loop.is_plain) return run_loop<kRepeating, true, Vec>(shared, lines, loop, cursor);
+  }
+  run_loop<kRepeating, false, Vec>(shared, lines, loop, cursor);
+}
+
+// Writes the lines in [line, end).
 template <Way kWay, class Vec>
 void write_lines(const typename Vec::Shared& shared, const Lines& lines, int64_t line,
                  int64_t end) {
   constexpr int kLines = kWay == Way::kLines ? kBlockLines : 1;
-  constexpr Way kRepeating = kWay == Way::kLone ? Way::kRepeats : kWay;
-  constexpr bool kMayBePlain = kWay != Way::kCareful && !Vec::kIsWeighted;
   StreamBuffer* const buffer = lines.stream;
   for (; line < end; line += kLines) {
     Cursor cursor{lines.steps,
@@ -159,12 +195,8 @@ void write_lines(const typename Vec::Shared& shared, const Lines& lines, int64_t
                   lines.target_step,
                   lines.carry};
     for (const Loop* loop = lines.loops; loop != lines.loops_end; ++loop) {
-      if (loop->is_plain) {
-        run_loop<kRepeating, kMayBePlain, Vec>(shared, lines, *loop, cursor);
-      } else if (loop->repeats) {
-        run_loop<kRepeating, false, Vec>(shared, lines, *loop, cursor);
-      } else if (loop->partial_bytes == 0) {
-        run_loop<kWay, false, Vec>(shared, lines, *loop, cursor);
+      if (loop->partial_bytes == 0) {
+        choose_loop<kWay, Vec>(shared, lines, *loop, cursor);
       } else {
         CacheLine spare[kLines];
         uint8_t* const target = std::exchange(cursor.target, spare[0].bytes);

@@ -74,6 +74,7 @@ template <class Accumulator, class Total, class Base = ArithmeticVector<Accumula
 class SummedVector : public Base {
  public:
   using Shared = Accumulator;
+  using Short = SummedVector<Accumulator, ShortTotal<Accumulator>>;
   static constexpr bool kIsSum = true, kIsWeighted = false;
 
   JAXPAD_INLINE static int target_bytes(const Shared&) { return kVectorBytes; }
