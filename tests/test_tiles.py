@@ -70,6 +70,11 @@ def test_a_pointwise_function_is_right_in_the_corners_too(dtype):
     np.testing.assert_allclose(np.asarray(actual, complex), x.astype(complex), rtol=1e-6)
 
 
+def test_float64_keeps_its_precision(x64):
+    x = normal((30, 21), float)
+    np.testing.assert_allclose(jaxpad.map_tiles(abs, x, 8, axes=(0, 1), overlap=3), abs(x), 1e-14)
+
+
 def model(gain, x, **options):
     return jaxpad.map_tiles(
         lambda t: jnp.sin(gain * centred(t)), x, 4, axes=(0, 1), overlap=1, **options

@@ -27,26 +27,18 @@ _SIGMA, _LEAST_WEIGHT = 0.125, 1e-3
 
 
 class _TiledAxis(NamedTuple):
+    """Tiles start every `step` elements of the axis, once that is padded by `lo` and `hi`."""
+
     axis: int
-    size: int
+    padded: int
     tile: int
     step: int
+    lo: int
+    hi: int
 
     @property
-    def padded(self) -> int:
-        return max(self.size, self.tile)
-
-    @property
-    def lo(self) -> int:
-        return (self.padded - self.size) // 2
-
-    @property
-    def count(self) -> int:  # type: ignore[override]
+    def tiles(self) -> int:
         return 1 - (self.tile - self.padded) // self.step
-
-    def start(self, number: Array) -> Array:
-        """The last tile is moved back to end at the border."""
-        return jnp.minimum(number * self.step, self.padded - self.tile)
 
 
 @public
@@ -91,8 +83,8 @@ def map_tiles[T](
     x = arguments.array("x", x)
     spatial = checks.axes(arguments.integers("axes", axes), x.ndim)
     grid = _grid(x.shape, spatial, tile_shape, overlap)
-    batch = _batch_size(batch_size, math.prod(a.count for a in grid), axis_name)
-    widths = [(a.lo, a.padded - a.size - a.lo) for a in grid]
+    batch = _batch_size(batch_size, math.prod(a.tiles for a in grid), axis_name)
+    widths = [(a.lo, a.hi) for a in grid]
     modes = checks.per_axis("mode", arguments.modes(mode), spatial)
     x = pad(x, widths, [mode.value for mode in modes], axes=spatial)
     return _blend(f, x, grid, weights, batch, axis_name)
@@ -101,15 +93,18 @@ def map_tiles[T](
 def _grid(shape: Shape, axes: Shape, tile_shape: Integers, overlap: Integers) -> list[_TiledAxis]:
     tiles = checks.at_least("tile_shape", arguments.integers("tile_shape", tile_shape), axes, 1)
     overlaps = checks.at_least("overlap", arguments.integers("overlap", overlap), axes, 0)
+    grid = []
     for axis, tile, shared in zip(axes, tiles, overlaps, strict=True):
         if shared >= tile:
             raise BadValueError(
                 f"overlap {shared} must be less than the tile's {tile} on axis {axis}"
             )
-    return [
-        _TiledAxis(axis, checks.size(shape, axis), tile, tile - shared)
-        for axis, tile, shared in zip(axes, tiles, overlaps, strict=True)
-    ]
+        size = checks.size(shape, axis)
+        short = max(tile - size, 0)
+        grid.append(
+            _TiledAxis(axis, size + short, tile, tile - shared, short // 2, short - short // 2)
+        )
+    return grid
 
 
 def _batch_size(given: int, tiles: int, axis_name: str | None) -> int:
@@ -136,77 +131,84 @@ def _blend[T](
     batch: int,
     axis_name: str | None,
 ) -> T:
-    axes, counts = [a.axis for a in grid], [a.count for a in grid]
-    x = _split(x, dict.fromkeys(axes))
+    x, count = _split(x, {a.axis: None for a in grid}), math.prod(a.tiles for a in grid)
 
-    def starts(number: Array) -> list[Array]:
-        # The last batch is made up with repeats of the last tile, which are not added.
-        places = jnp.unravel_index(number, counts)
-        return [a.start(place) for a, place in zip(grid, places, strict=True)]
-
-    @functools.partial(jax.checkpoint, prevent_cse=False)
     def run_batch(first: Array) -> T:
-        tiles = jnp.stack([_read(x, grid, starts(first + i)) for i in range(batch)])
+        tiles = jnp.stack([_read(x, grid, first + i) for i in range(batch)])
         results = jax.vmap(f)(_split(tiles, {0: axis_name}) if axis_name else tiles)
         return jax.tree.map(lambda y: _split(y, {0: None}), results)
 
     likes, tree = jax.tree.flatten(jax.eval_shape(run_batch, np.int32(0)))
-    scales = [_scales(like.shape[1:], x.ndim, grid) for like in likes]
-    tile_weights = _tile_weights(weights, grid, [like.shape[1:] for like in likes])
+    grids = [_scaled(grid, like.shape[1:], x.ndim) for like in likes]
+    tile_weights = _tile_weights(weights, grid, likes)
+    summed = list(map(_summed_weights, tile_weights, grids))
 
-    def add_batch(sums: list[list[Array]], first: Array) -> tuple[list[list[Array]], None]:
+    @functools.partial(jax.checkpoint, prevent_cse=False)
+    def weighted_batch(first: Array) -> list[list[Array]]:
+        terms: list[list[Array]] = [[] for _ in range(batch)]
         results = jax.tree.leaves(run_batch(first))
-        for i in range(batch):
-            for pair, y, w, scale in zip(sums, results, tile_weights, scales, strict=True):
-                places = zip(axes, starts(first + i), scale, strict=True)
-                at = {axis: start * s.numerator // s.denominator for axis, start, s in places}
-                terms = y[i].astype(pair[0].dtype) * w.astype(pair[0].dtype), w
-                is_real = first + i < math.prod(counts) if math.prod(counts) % batch else True
-                pair[:] = [
-                    _add(s, jnp.where(is_real, t, 0), at) for s, t in zip(pair, terms, strict=True)
-                ]
+        for y, w, total, scaled in zip(results, tile_weights, summed, grids, strict=True):
+            wide = dtypes.accumulator(dtypes.inexact(y.dtype))
+            for i, listed in enumerate(terms):
+                # Dividing the weights spares a pass over the result. The barrier keeps XLA from
+                # dividing again for each channel.
+                share = lax.optimization_barrier(xla.divide(w, _read(total, scaled, first + i)))
+                term = y[i].astype(wide) * share.astype(wide)
+                # The last batch is made up with repeats of the last tile.
+                listed.append(jnp.where(first + i < count, term, 0) if count % batch else term)
+        return terms
+
+    def add_batch(sums: list[Array], first: Array) -> tuple[list[Array], None]:
+        for i, terms in enumerate(weighted_batch(first)):
+            sums = [_add(*triple, first + i) for triple in zip(sums, terms, grids, strict=True)]
         return sums, None
 
-    sums = []
-    for like, w, scale in zip(likes, tile_weights, scales, strict=True):
-        sizes = {a.axis: int(a.padded * s) for a, s in zip(grid, scale, strict=True)}
-        wide = dtypes.accumulator(dtypes.inexact(like.dtype))
-        term = jax.eval_shape(lambda y, w: y[0].astype(wide) * w.astype(wide), like, w)  # noqa: B023
-        sums.append([_zeros(t, sizes) for t in (term, w)])
-    sums, _ = lax.scan(add_batch, sums, jnp.arange(0, math.prod(counts), batch, dtype=np.int32))
-
+    sums = list(map(_zeros, jax.eval_shape(weighted_batch, np.int32(0))[0], grids))
+    sums, _ = lax.scan(add_batch, sums, jnp.arange(0, count, batch, dtype=np.int32))
     results = []
-    for pair, like, scale in zip(sums, likes, scales, strict=True):
-        y = xla.divide(*pair).astype(dtypes.inexact(like.dtype))
-        for a, s in zip(grid, scale, strict=True):
-            y = lax.slice_in_dim(y, round(a.lo * s), round((a.lo + a.size) * s), axis=a.axis)
-        results.append(y)
+    for y, like, scaled in zip(sums, likes, grids, strict=True):
+        for a in scaled:
+            y = lax.slice_in_dim(y, a.lo, a.padded - a.hi, axis=a.axis)
+        results.append(y.astype(dtypes.inexact(like.dtype)))
     return jax.tree.unflatten(tree, results)
 
 
-def _scales(shape: Shape, ndim: int, grid: Sequence[_TiledAxis]) -> list[Fraction]:
-    """By how much `f` scales a tile along each axis."""
+def _summed_weights(weights: Array, grid: Sequence[_TiledAxis]) -> Array:
+    numbers = jnp.arange(math.prod(a.tiles for a in grid), dtype=np.int32)
+    zeros = _zeros(weights, grid)
+    return lax.scan(lambda total, i: (_add(total, weights, grid, i), None), zeros, numbers)[0]
+
+
+def _scaled(grid: Sequence[_TiledAxis], shape: Shape, ndim: int) -> list[_TiledAxis]:
+    """The grid of a result whose tiles have `shape`."""
     if len(shape) != ndim:
         raise BadValueError(f"f must return arrays with the {ndim} axes of x, got shape {shape}")
-    scales = [Fraction(shape[a.axis], a.tile) for a in grid]
-    for a, scale in zip(grid, scales, strict=True):
+    scaled = []
+    for a in grid:
+        scale = Fraction(shape[a.axis], a.tile)
         if not scale or 1 not in scale.as_integer_ratio():
             raise BadValueError(
                 f"f turns a tile's {a.tile} elements on axis {a.axis} into {shape[a.axis]}, which "
                 "is no whole factor up or down"
             )
-        if a.count > 1 and math.gcd(a.step, a.size) % scale.denominator:
+        if a.tiles > 1 and math.gcd(a.step, a.padded) % scale.denominator:
             raise BadValueError(
                 f"f shrinks axis {a.axis} by {scale.denominator}, which must divide its size "
-                f"{a.size} and the overlap {a.tile - a.step}; pad the array, or change the overlap"
+                f"{a.padded} and the overlap {a.tile - a.step}; pad it, or change the overlap"
             )
-    return scales
+        padded, step = int(a.padded * scale), math.ceil(a.step * scale)
+        lo, hi = round(a.lo * scale), padded - round((a.padded - a.hi) * scale)
+        scaled.append(_TiledAxis(a.axis, padded, shape[a.axis], step, lo, hi))
+    return scaled
 
 
 def _tile_weights(
-    weights: str | ArrayLike | None, grid: Sequence[_TiledAxis], shapes: Sequence[Shape]
+    weights: str | ArrayLike | None,
+    grid: Sequence[_TiledAxis],
+    likes: Sequence[jax.ShapeDtypeStruct],
 ) -> list[Array]:
-    """For each result tile, with its rank."""
+    """For each batch of results, those of one tile, with its rank."""
+    shapes = [like.shape[1:] for like in likes]
     axes = [a.axis for a in grid]
     sizes = [tuple(shape[axis] for axis in axes) for shape in shapes]
     if weights is None:
@@ -230,15 +232,14 @@ def _tile_weights(
         if dtypes.is_complex(weights.dtype):
             raise BadTypeError(f"weights must be real, got {weights.dtype}")
     found = []
-    for (
-        shape,
-        size,
-    ) in zip(shapes, sizes, strict=True):
+    for like, shape, size in zip(likes, shapes, sizes, strict=True):
         w = resize_nearest(weights, size, axes=range(len(axes)))
         w = w.transpose(np.argsort(axes)).reshape(
             [n if a in axes else 1 for a, n in enumerate(shape)]
         )
-        found.append(w.astype(dtypes.accumulator(dtypes.inexact(w.dtype))))
+        # The weights' shares must add up to 1 in the result's own precision.
+        wide = jnp.finfo(dtypes.accumulator(dtypes.inexact(like.dtype))).dtype
+        found.append(w.astype(wide))
     return found
 
 
@@ -252,8 +253,9 @@ def _split(x: Array, parts: dict[int, str | None]) -> Array:
     return sharding.reshard(x, mesh if aval.sharding.mesh.empty else aval.sharding.mesh, new)
 
 
-def _zeros(like: jax.ShapeDtypeStruct | Array, sizes: dict[int, int]) -> Array:
-    aval = jax.typeof(like)
+def _zeros(like: jax.ShapeDtypeStruct | Array, grid: Sequence[_TiledAxis]) -> Array:
+    """The whole array of which `like` is a tile."""
+    aval, sizes = jax.typeof(like), {a.axis: a.padded for a in grid}
     shape = [sizes.get(axis, size) for axis, size in enumerate(aval.shape)]
     split = aval.sharding if aval.sharding.mesh.explicit_axes else None
     zeros = jnp.zeros(shape, aval.dtype, out_sharding=split)
@@ -269,15 +271,19 @@ _ONE_WINDOW: dict[str, Any] = {
 }
 
 
-def _read(x: Array, grid: Sequence[_TiledAxis], starts: Sequence[Array]) -> Array:
+def _starts(grid: Sequence[_TiledAxis], number: Array) -> Array:
+    """The last tile of an axis is moved back to end at the border."""
+    places = zip(grid, jnp.unravel_index(number, [a.tiles for a in grid]), strict=True)
+    return jnp.array([jnp.minimum(i * a.step, a.padded - a.tile) for a, i in places], np.int32)
+
+
+def _read(x: Array, grid: Sequence[_TiledAxis], number: Array) -> Array:
     sizes = {a.axis: a.tile for a in grid}
-    numbers = lax.GatherDimensionNumbers(tuple(range(x.ndim)), (), tuple(sizes))
+    axes = lax.GatherDimensionNumbers(tuple(range(x.ndim)), (), tuple(sizes))
     shape = [sizes.get(axis, size) for axis, size in enumerate(x.shape)]
-    return lax.gather(x, jnp.array(starts, np.int32), numbers, shape, **_ONE_WINDOW)
+    return lax.gather(x, _starts(grid, number), axes, shape, **_ONE_WINDOW)
 
 
-def _add(total: Array, tile: Array, starts: dict[int, Array]) -> Array:
-    numbers = lax.ScatterDimensionNumbers(tuple(range(tile.ndim)), (), tuple(starts))
-    return lax.scatter_add(
-        total, jnp.array([*starts.values()], np.int32), tile, numbers, **_ONE_WINDOW
-    )
+def _add(total: Array, tile: Array, grid: Sequence[_TiledAxis], number: Array) -> Array:
+    axes = lax.ScatterDimensionNumbers(tuple(range(tile.ndim)), (), tuple(a.axis for a in grid))
+    return lax.scatter_add(total, _starts(grid, number), tile, axes, **_ONE_WINDOW)
