@@ -72,7 +72,7 @@ def test_gradient_of_a_pad_longer_than_its_axis(mode):
 
 @pytest.mark.parametrize("fills", SHAPES.values(), ids=SHAPES)
 def test_gradient_of_traced_constant_values(fills):
-    # Differentiating `jnp.pad` by its fill crashes in JAX 0.10.2, so NumPy marks each fill's cells.
+    # NumPy marks each fill's cells.
     fills = np.array(fills, np.float32)
     y, pullback = jax.vjp(lambda fills: jaxpad.pad(X, (1, 2), constant_values=fills), fills)
     cotangent = np.arange(y.size, dtype=y.dtype).reshape(y.shape)
