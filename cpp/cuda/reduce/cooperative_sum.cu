@@ -37,7 +37,11 @@ class CooperativeSum {
 
  public:
   static constexpr const char* kFamily = "cooperative_sum";
+#if __CUDA_ARCH__ >= 1000  // where the same code takes more registers, and would spill
+  static constexpr int kMinBlocks = kRepeats == 1 && !kWeighted ? 3 : 2;
+#else
   static constexpr int kMinBlocks = kRepeats == 1 ? 4 : 2;
+#endif
 
   struct Shared {
     Partial partials[kBlockThreads];

@@ -177,7 +177,8 @@ class StagedSum {
     for (int row = 0; row < kRowLanes; ++row) {
       starts[row] = base.plus(rows.terms[row]);
       // Else the compiler adds rows to columns ahead of the loop, and spills the sums on sm_100.
-      if constexpr (kWeighted) asm volatile("" : "+r"(starts[row].cell), "+r"(starts[row].weight));
+      asm volatile("" : "+r"(starts[row].cell));
+      if constexpr (kWeighted) asm volatile("" : "+r"(starts[row].weight));
     }
     typename Adder::template Loaded<1, 1> loaded[kRowLanes][kBoxLanes];
     for_each_lane([&](int row, int column) {
