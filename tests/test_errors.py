@@ -46,6 +46,8 @@ MISTAKES = [
     value("unsupported keyword arguments for mode 'edge'", "pad", X, 1, "edge", stat_length=2),
     value("reflect_type must be one of 'even', 'odd'", "pad", X, 1, "reflect", reflect_type="no"),
     value("(-9, 1) removes more than all of axis 1", "pad", X, (-9, 1), "mean", axes=1),
+    value("does not fit", "pad", X[0].astype("int8"), 1, ("reflect", "constant"),
+          reflect_type="odd", constant_values=1.5),
     value("names its own axes", "pad", X, {1: 2}, axes=1),
     value("5 or more in all, got shape (18, 4, 4, 3)", "fold", np.ones((18, 4, 4, 3)), 12,
           axes=(1, 2)),

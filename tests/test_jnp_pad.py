@@ -56,6 +56,20 @@ def test_empty_and_a_function():
     assert_equal(actual[:-2, :-2, :-2], expected[:-2, :-2, :-2])
 
 
+def test_a_function_leaves_the_other_axes_alone():
+    def mark(row, widths, axis, keywords):
+        return row.at[: widths[0]].set(9).at[-widths[1] :].set(9)
+
+    expected = np.pad(X, ((0, 0), (1, 2), (0, 0)), constant_values=9)
+    assert_equal(jaxpad.pad(X, (1, 2), mark, axes=1), expected)
+
+
+@pytest.mark.parametrize("widths", [{2: 1, 0: 1}, {1: 1}], ids=str)
+def test_fills_beside_a_dict_cover_all_axes(widths):
+    fills = {"constant_values": ((1, 2), (3, 4), (5, 6))}
+    assert_equal(jaxpad.pad(X, widths, **fills), np.pad(X, widths, **fills))
+
+
 @pytest.mark.parametrize("widths", [{}, {1: 2}, {-1: (1, 2), 0: 1}], ids=str)
 @pytest.mark.parametrize("mode", ["wrap", "maximum"])
 def test_a_dict_of_widths(widths, mode):

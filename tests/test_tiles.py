@@ -70,6 +70,18 @@ def test_a_pointwise_function_is_right_in_the_corners_too(dtype):
     np.testing.assert_allclose(np.asarray(actual, complex), x.astype(complex), rtol=1e-6)
 
 
+@pytest.mark.parametrize("size", [2, 9, 10, 14])
+def test_a_short_axis_shrinks_like_a_long_one(size):
+    x = np.ones(size, np.float32)
+    assert jaxpad.map_tiles(lambda t: t[::2], x, 16, axes=0).tolist() == x[::2].tolist()
+
+
+def test_an_axis_too_long_to_index_is_refused():
+    function = functools.partial(jaxpad.map_tiles, abs, tile_shape=2**20, axes=0)
+    with pytest.raises(ValueError, match="must number under"):
+        jax.eval_shape(function, jax.ShapeDtypeStruct((2**31,), np.int8))
+
+
 def test_float64_keeps_its_precision(x64):
     x = normal((30, 21), float)
     np.testing.assert_allclose(jaxpad.map_tiles(abs, x, 8, axes=(0, 1), overlap=3), abs(x), 1e-14)

@@ -161,7 +161,7 @@ def _factors(index_map: IndexMap) -> dict[int, int]:
 def _gather(platform: str, index_map: IndexMap, image: Array, fill: Array | None = None) -> Array:
     if index_map.is_broadcast:
         return xla_axis.repeat(image, _factors(index_map))
-    # Nearest rules are all picked, as a broadcast for one would fuse the other picks into itself.
+    # A resize indexes even its whole-factor axes: XLA would repeat a gather under a broadcast.
     # On a GPU each concatenation of slices is a pass, and indexing fuses into one kernel.
     if platform != "cuda" and index_map.windows and _is_compact(list(index_map.spatial.values())):
         return _gather_by_slices(index_map, image, fill)

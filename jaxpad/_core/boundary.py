@@ -41,7 +41,7 @@ def repetition(mode: Mode, size: int) -> Repetition | None:
         case Mode.SYMMETRIC:
             return Repetition(2 * size, 2 * size - 1)
         case Mode.WRAP:
-            return Repetition(size, 2 * size)
+            return Repetition(size, 2 * size)  # it never turns back, so any larger turn will do
     return None
 
 

@@ -22,7 +22,7 @@ def pad(x: Array, axes: Sequence[PaddedAxis], options: Mapping[str, object]) -> 
         for axis, (lo, hi), _ in group:
             widths[axis] = jax.core.max_dim(lo, 0), jax.core.max_dim(hi, 0)
         if callable(mode):
-            x = jnp.pad(x, widths, mode, **options)
+            x = jnp.pad(x, widths, _only_on([axis for axis, *_ in axes], mode), **options)
         elif x.ndim:
             is_mixed = any(other != mode for *_, other in axes)
             x = _pad_by_name(x, widths, mode, options, is_mixed)
@@ -33,6 +33,11 @@ def pad(x: Array, axes: Sequence[PaddedAxis], options: Mapping[str, object]) -> 
         if isinstance(left := stops[axis] - starts[axis], int) and left < 0:
             raise BadValueError(f"pad_width ({lo}, {hi}) removes more than all of axis {axis}")
     return lax.slice(x, starts, stops)
+
+
+def _only_on(axes: Sequence[int], mode: Callable[..., Array]) -> Callable[..., Array]:
+    """`jnp.pad` calls a function for every axis, padded or not."""
+    return lambda row, pair, axis, options: mode(row, pair, axis, options) if axis in axes else row
 
 
 def _pad_by_name(

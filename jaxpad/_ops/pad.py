@@ -1,7 +1,7 @@
 """Padding and its transpose."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, cast
 
 import jax
@@ -28,17 +28,7 @@ class Padding(NamedTuple):
     axes: Nested[int] | None
 
     @staticmethod
-    def of(
-        pad_width: Widths | Mapping[int, Integers], mode: Modes, axes: Integers | None
-    ) -> "Padding":
-        if type(pad_width) is not tuple and isinstance(pad_width, Mapping):
-            if axes is not None:
-                raise BadValueError(f"a dict as pad_width names its own axes, but got axes={axes}")
-            widths = [arguments.integers("pad_width", width) for width in pad_width.values()]
-            axes, pad_width = (
-                list(pad_width),
-                cast(Widths, [w if isinstance(w, tuple) else (w,) for w in widths] or 0),
-            )
+    def of(pad_width: Widths, mode: Modes, axes: Integers | None) -> "Padding":
         named = None if axes is None else arguments.integers("axes", axes)
         return Padding(arguments.integers("pad_width", pad_width), arguments.modes(mode), named)
 
@@ -76,7 +66,7 @@ class Padding(NamedTuple):
 @public
 def pad(
     x: ArrayLike,
-    pad_width: Widths | Mapping[int, Integers],
+    pad_width: Widths | dict[int, Integers],
     mode: Modes | Callable[..., Array] = "constant",
     *,
     axes: Integers | None = None,
@@ -115,10 +105,14 @@ def pad(
     x = arguments.array("x", x)
     route = routes.requested(implementation, x)
     computed = arguments.computed_mode(mode)
+    if isinstance(pad_width, dict):
+        pad_width = _for_every_axis(pad_width, axes, x.ndim)
     padding = Padding.of(pad_width, "constant" if computed else cast(Modes, mode), axes)
     if reflect_type != "even" and arguments.choice("reflect_type", reflect_type, _TYPES) == "odd":
         options["reflect_type"] = "odd"
     if computed or options:
+        if not computed:
+            fills.normalise(constant_values, x.dtype, padding.modes)  # for its checks
         if not (type(constant_values) is int and constant_values == 0):
             options["constant_values"] = constant_values
         return _by_jnp(x, padding, computed, options, route)
@@ -137,6 +131,16 @@ def _pad(x: Array, values: Nested[fills.Fill], padding: Padding, route: Route) -
             options["constant_values"] = given
         return _by_jnp(x, padding, None, options, route)
     return fills.gather(x, values, axes, checks.index_map(x, x.ndim, padding.rules(x.shape)), route)
+
+
+def _for_every_axis(widths: dict[int, Integers], axes: Integers | None, ndim: int) -> Widths:
+    """As in NumPy, other per-axis arguments then cover all axes, whatever the dict names."""
+    if axes is not None:
+        raise BadValueError(f"a dict as pad_width names its own axes, but got axes={axes}")
+    named = checks.axes(arguments.integers("pad_width", list(widths)), ndim)
+    given = dict(zip(named, widths.values(), strict=True))
+    rows = [arguments.integers("pad_width", given.get(axis, 0)) for axis in range(ndim)]
+    return cast(Widths, [row if isinstance(row, tuple) else (row,) for row in rows])
 
 
 def _by_jnp(

@@ -104,7 +104,7 @@ def _grid(shape: Shape, axes: Shape, tile_shape: Integers, overlap: Integers) ->
         grid.append(
             _TiledAxis(axis, size + short, tile, tile - shared, short // 2, short - short // 2)
         )
-    return grid
+    return _addressable(grid)
 
 
 def _batch_size(given: int, tiles: int, axis_name: str | None) -> int:
@@ -197,9 +197,17 @@ def _scaled(grid: Sequence[_TiledAxis], shape: Shape, ndim: int) -> list[_TiledA
                 f"{a.padded} and the overlap {a.tile - a.step}; pad it, or change the overlap"
             )
         padded, step = int(a.padded * scale), math.ceil(a.step * scale)
-        lo, hi = round(a.lo * scale), padded - round((a.padded - a.hi) * scale)
+        lo = math.floor(a.lo * scale)
+        hi = padded - lo - math.ceil((a.padded - a.lo - a.hi) * scale)
         scaled.append(_TiledAxis(a.axis, padded, shape[a.axis], step, lo, hi))
-    return scaled
+    return _addressable(scaled)
+
+
+def _addressable(grid: list[_TiledAxis]) -> list[_TiledAxis]:
+    """Tiles are found by 32-bit arithmetic."""
+    if max([math.prod(a.tiles for a in grid), *(a.padded + a.step for a in grid)]) >= 2**31:
+        raise BadValueError("the tiles, and the elements of a tiled axis, must number under 2**31")
+    return grid
 
 
 def _tile_weights(

@@ -79,7 +79,7 @@ class Operator(abc.ABC):
         return None
 
     def gathering(self, avals: Sequence[ShapedArray]) -> str | None:
-        """Why a kernel could gather a pass-through axis, where XLA may split the operands."""
+        """Why a kernel could need an all-gather of a pass-through axis, in an Auto mesh."""
         return None
 
 
@@ -136,7 +136,10 @@ def _batch(operands: list[Array], axes: list[int | None], *, op: Operator) -> tu
 def _jet(
     operands: Sequence[Array], series: Sequence[Sequence[Array]], *, op: Operator
 ) -> tuple[Array, list[Array]]:
-    """On a path x(t), y' is the tangent for x', whose series is one term shorter than y's."""
+    """Taylor mode from `tangent`: y'(t) is the tangent at x(t) for x'(t).
+
+    A jet of one order less gives the series of y', and integrating that gives the series of y.
+    """
     count = len(operands)
     slopes = [[k * term for k, term in enumerate(terms, 1)] for terms in series]
 
