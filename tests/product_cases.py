@@ -7,11 +7,10 @@ import math
 import jax
 import numpy as np
 import oracle
+from cases import MODES
 from checks import summable
 
 import jaxpad
-
-MODES = ["constant", "edge", "reflect", "symmetric", "wrap"]
 
 
 def widened(x):
