@@ -133,7 +133,7 @@ CASES = (
 
 
 def generate(seed: int, count: int, megabytes: float) -> list[Product]:
-    """Cases whose patches, which the peers write, take about four times `megabytes`."""
+    """Cases whose patches, which the peers write, take about twice `megabytes`."""
     rng = random.Random(seed)
     cases: list[Product] = []
     while len(cases) < count:
@@ -153,7 +153,7 @@ def generate(seed: int, count: int, megabytes: float) -> list[Product]:
             rng.choice((1, 1, 1, 1, 2)),
         )
         patches = math.prod(case.shape) * (case.size / case.stride) ** rank
-        if batch := round(4e6 * megabytes / (patches * 4)):
+        if batch := round(2e6 * megabytes / (patches * 4)):
             cases.append(dataclasses.replace(case, shape=(batch, *case.shape[1:])))
     return cases
 
@@ -222,7 +222,9 @@ def _pytorch(case: Product, arrays: list[jax.Array], direction: str) -> Iterator
 
 def measure(case: Product, settings: Settings) -> list[Row]:
     arrays = [random_array(shape, case.dtype, seed) for seed, shape in enumerate(case.shapes)]
-    beside, rows = single_operations.floor(sum(x.nbytes for x in arrays)), []
+    total_bytes = sum(x.nbytes for x in arrays)
+    beside, rows = single_operations.floor(total_bytes), []
+    single_operations.warm_the_heap(total_bytes)
     for direction in settings.directions:
         found = programs(case, direction)
         expected = found["slices", PLAIN](*map(widened, arrays))

@@ -23,7 +23,7 @@ def floor(total_bytes: int) -> Contender:
     return Contender(FLOOR, FLOOR, functools.partial(_negate, words))
 
 
-def _warm_the_heap(total_bytes: int) -> None:
+def warm_the_heap(total_bytes: int) -> None:
     """Touches the pages that the contenders will need, so that none is dropped for its faults."""
     if "MALLOC_TRIM_THRESHOLD_" in os.environ and jax.default_backend() == "cpu":
         np.empty(min(8 * total_bytes, 4 << 30), np.uint8)[::4096] = 0
@@ -44,7 +44,7 @@ def measure(case: Case, settings: Settings) -> list[Row]:
         output = jax.eval_shape(case.mapped(reference_form(case)), x)
         total_bytes = x.nbytes + output.size * dtype.itemsize
         beside = floor(total_bytes)
-        _warm_the_heap(total_bytes)
+        warm_the_heap(total_bytes)
         rows = []
         if "forward" in settings.directions:
             rows.append(_measure_direction(case, settings, beside, x, None))

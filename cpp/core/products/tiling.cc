@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <ranges>
 
 #include "core/require.h"
 
@@ -52,8 +53,9 @@ double lane_cost(const Plan& plan, const Axis& lane) {
 void choose_lanes_and_roles(Tiling& tiling) {
   const Plan& plan = tiling.plan;
   const auto cost = [&](const Axis& axis) { return lane_cost(plan, axis); };
-  tiling.lane_axis =
-      std::ranges::min_element(plan.axes, plan.axes + plan.rank, {}, cost) - plan.axes;
+  // Of two that cost the same, the later has its lanes closer together in memory.
+  const auto axes = std::span(plan.axes, plan.rank) | std::views::reverse;
+  tiling.lane_axis = &*std::ranges::min_element(axes, {}, cost) - plan.axes;
 
   const auto sharing = [&](Operand operand) {
     if (!has_lanes(tiling, operand)) return std::numeric_limits<double>::infinity();

@@ -147,6 +147,21 @@ struct Copier {
     }
   }
 
+  // For a stride of 2. The second load starts one element early, so that it stays inside the run.
+  template <int... kLane>
+  static void stage_every_other(const Block block, std::integer_sequence<int, kLane...>) {
+    using V = Vector<Stored, kWidest>;
+    for (int row = 0; row < block.rows; ++row) {
+      const Stored* const array = static_cast<Stored*>(block.array) + row * block.row_step;
+      Sum* const staged = static_cast<Sum*>(block.staged) + row * block.pitch;
+      cover(block.length, kWidest, [&](int i) __attribute__((always_inline)) {
+        const V low = read<V>(array + 2 * i), high = read<V>(array + 2 * i + kWidest - 1);
+        write(staged + i, widen<kWidest>(__builtin_shufflevector(
+                              low, high, (2 * kLane + (2 * kLane >= kWidest))...)));
+      });
+    }
+  }
+
   // For a block whose rows are neighbours in the array.
   template <int kLanes>
   static void copy_transposed(const Block block) {
@@ -214,6 +229,9 @@ struct Copier {
                                          : copy_transposed<kQuad>(block);
         }
       }
+    }
+    if (kStages && block.step == 2 && block.length >= kWidest) {
+      return stage_every_other(block, std::make_integer_sequence<int, kWidest>{});
     }
     copy_elements(block);
   }

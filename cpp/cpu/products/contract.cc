@@ -39,6 +39,17 @@ JAXPAD_INLINE V multiply_add(V a, V b, V sum) {
   }
 }
 
+template <class T>
+JAXPAD_INLINE void store_first(T* to, Vector<T> vector, int count) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  constexpr Vector<int32_t> kWords{0, 1, 2, 3, 4, 5, 6, 7};
+  _mm256_maskstore_ps(reinterpret_cast<float*>(to), __m256i(kWords < count * int(sizeof(T) / 4)),
+                      __m256(vector));
+#else
+  store(reinterpret_cast<uint8_t*>(to), vector, count * sizeof(T));
+#endif
+}
+
 // Stops the compiler from loading a vector again for each of its uses.
 template <class V>
 JAXPAD_INLINE void keep_in_register([[maybe_unused]] V& vector) {
@@ -79,6 +90,7 @@ class BlockOfSums {
   }
 
   JAXPAD_INLINE void write(const Contraction& job, const Offsets* outputs, int lane) const {
+    const int left = job.lanes - lane - (kVectors - 1) * kLanes;
 #pragma GCC unroll 16
     for (int i = 0; i < kSides * kOutputs; ++i) {
       T* const target = static_cast<T*>(job.target) + lane + outputs[i % kOutputs].target +
@@ -86,7 +98,11 @@ class BlockOfSums {
 #pragma GCC unroll 16
       for (int v = 0; v < kVectors; ++v) {
         const V sum = job.adds ? sums_[i][v] + read(target + v * kLanes) : sums_[i][v];
-        store(reinterpret_cast<uint8_t*>(target + v * kLanes), sum);
+        if (v + 1 < kVectors || left >= kLanes) [[likely]] {
+          store(reinterpret_cast<uint8_t*>(target + v * kLanes), sum);
+        } else {
+          store_first(target + v * kLanes, sum, left);
+        }
       }
     }
   }

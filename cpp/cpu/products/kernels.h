@@ -28,7 +28,7 @@ struct Prefetches {
 
 // For each output and lane, the sum over the terms of
 //   first[output.first + term.first + lane] * second[output.second + term.second + lane]
-// by one multiply-add after another. Lanes are rounded up to whole vectors.
+// by one multiply-add after another. It reads on to the end of the last vector.
 struct Contraction {
   Element sum;
   const void *first, *second;

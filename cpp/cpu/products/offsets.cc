@@ -26,11 +26,15 @@ void append(std::vector<Offsets>& table, const std::vector<Offsets>& inner, Offs
 
 }  // namespace
 
-void ChunkOffsets::list(const Tiling& tiling, const Range* ranges, bool in_place) {
+void ChunkOffsets::list(const Tiling& tiling, const Range* ranges, InPlace in_place) {
   const auto step = [&](Loop loop, int i) {
     Offsets offsets = tiling.offsets(loop, i, loop.count(ranges));
-    const Access& access = tiling.plan.axes[loop.axis].arrays[tiling.second];
-    if (in_place) offsets.second = i * (loop.is_taps ? access.tap_stride : access.stride);
+    const auto in_array = [&](Operand operand) {
+      const Access& access = tiling.plan.axes[loop.axis].arrays[operand];
+      return i * (loop.is_taps ? access.tap_stride : access.step * access.stride);
+    };
+    if (in_place.second) offsets.second = in_array(tiling.second);
+    if (in_place.target) offsets.target = in_array(tiling.plan.target);
     return offsets;
   };
   const auto repeat = [&](std::vector<Offsets>& table, Loop loop) {

@@ -13,6 +13,13 @@ struct Outputs {
   int sharing = 1;
 };
 
+// The arrays that are not staged. Their offsets are then those in the array.
+struct InPlace {
+  bool second = false, target = false;
+
+  bool operator==(const InPlace&) const = default;
+};
+
 // Most loads of the first operand are unaligned, and they set the pace. Two outputs one dilation
 // apart read the same elements of it, one tap apart, so they are computed as a pair.
 struct ChunkOffsets {
@@ -21,8 +28,7 @@ struct ChunkOffsets {
   Offsets partner;  // from the output that `pairs` lists to the other one
   int lag = 0;      // the partner's term t reads what the listed output's term t + lag does
 
-  // With `in_place`, the second operand is not staged, and its offsets are those in its array.
-  void list(const Tiling& tiling, const Range* ranges, bool in_place);
+  void list(const Tiling& tiling, const Range* ranges, InPlace in_place);
 };
 
 }  // namespace jaxpad::products::cpu

@@ -30,7 +30,7 @@ class TileRunner {
   TileRunner(const Tiling& tiling, const Arrays& arrays)
       : tiling_(tiling),
         plan_(tiling.plan),
-        second_array_(static_cast<const Sum*>(arrays[tiling.second])),
+        arrays_(arrays),
         first_(reinterpret_cast<Sum*>(thread_memory(
             sizeof(Sum) * (room(tiling.first) + room(tiling.second) + room(plan_.target))))),
         second_(first_ + room(tiling.first)),
@@ -50,10 +50,12 @@ class TileRunner {
       Range next[kMaxAxes];
       const bool is_last = chunk + 1 == tiling_.chunks;
       if ((has_next || chunk + 1 < end) && locate(next, tile + is_last, is_last ? 0 : chunk + 1)) {
-        stagers_[0].list_lines(next, lines_), stagers_[1].list_lines(next, lines_);
+        stagers_[0].list_lines(next, lines_);
+        stagers_[1].list_lines(next, lines_);
       }
       add_chunk();
     }
+    if (chains_ > 0 && listed_in_place_.target) return;
     if (tiling_.sums_lanes() || !totals_.empty() || chains_ == 0) {
       collect();
       std::ranges::copy(totals_, sums_);
@@ -77,30 +79,43 @@ class TileRunner {
     return true;
   }
 
-  // Where the chunk starts in the second operand's array, if it can be read there. Else null.
-  const Sum* second_in_place() const {
-    const Operand second = tiling_.second;
-    if (byte_width(plan_.elements[second]) != sizeof(Sum)) return nullptr;
-    int64_t start = 0, reach = kLanes;  // the last vector may go past the last lane
+  // Where the chunk starts in an array, if the kernel can use it there. Else null.
+  Sum* in_place(Operand operand) const {
+    if (byte_width(plan_.elements[operand]) != sizeof(Sum)) return nullptr;
+    int64_t start = 0, reach = 0;
     for (int axis = 0; axis < plan_.rank; ++axis) {
-      const Access& access = plan_.axes[axis].arrays[second];
+      const Access& access = plan_.axes[axis].arrays[operand];
       const Range& range = ranges_[axis];
-      if (access.is_bounded || (axis == tiling_.lane_axis && access.stride > 1)) return nullptr;
-      start += range.start[second] * access.stride + (second == kWeights ? range.weight_offset : 0);
-      reach += (range.positions - 1) * access.stride + (range.taps - 1) * access.tap_stride;
+      const int64_t step = access.step * access.stride;
+      if (access.is_bounded || (axis == tiling_.lane_axis && step > 1)) return nullptr;
+      start += range.start[operand] * access.stride;
+      if (operand == kWeights) start += range.weight_offset;
+      reach += (range.positions - 1) * step + (range.taps - 1) * access.tap_stride;
     }
-    const bool fits = start + reach <= plan_.sizes[second] && reach <= INT32_MAX / 2;
-    return fits ? second_array_ + start : nullptr;
+    // The kernel reads on to the end of a vector.
+    const bool fits = start + reach + kLanes <= plan_.sizes[operand] && reach <= INT32_MAX / 2;
+    return fits ? static_cast<Sum*>(arrays_[operand]) + start : nullptr;
+  }
+
+  // Whether one chain of terms is a whole sum.
+  bool is_one_chain() const {
+    int64_t terms = 1;
+    for (const Loop loop : std::span(tiling_.loops, tiling_.loop_count)) {
+      if (loop.is_summed) terms *= loop.count(ranges_);
+    }
+    return tiling_.chunks == 1 && plan_.parts == 1 && !tiling_.sums_lanes() &&
+           terms <= kMaxChainTerms;
   }
 
   void add_chunk() {
-    const Sum* const in_place = second_in_place();
+    const Sum* const second = in_place(tiling_.second);
+    Sum* const target = is_one_chain() ? in_place(plan_.target) : nullptr;
     stagers_[0].copy(ranges_);
-    if (!in_place) stagers_[1].copy(ranges_);
+    if (!second) stagers_[1].copy(ranges_);
     const int lanes = ranges_[tiling_.lane_axis].positions;
     if (chains_ > 0 && lanes != lanes_) collect();
     lanes_ = lanes;
-    list_offsets(in_place != nullptr);
+    list_offsets({second != nullptr, target != nullptr});
 
     const auto& [terms, singles, pairs, partner, lag] = offsets_;
     const int count = terms.size(), each = ceil_div(count, ceil_div(count, kMaxChainTerms));
@@ -114,8 +129,8 @@ class TileRunner {
         if (outputs->offsets.empty()) continue;
         const Contraction job{.sum = plan_.sum,
                               .first = first_,
-                              .second = in_place ? in_place : second_,
-                              .target = sums_,
+                              .second = second ? second : second_,
+                              .target = target ? target : sums_,
                               .outputs = outputs->offsets.data(),
                               .terms = &terms[term],
                               .output_count = int(outputs->offsets.size()),
@@ -132,7 +147,7 @@ class TileRunner {
   }
 
   // Most chunks have the same offsets as the last.
-  void list_offsets(bool in_place) {
+  void list_offsets(InPlace in_place) {
     bool is_listed = std::exchange(listed_in_place_, in_place) == in_place;
     for (int axis = 0; axis < plan_.rank; ++axis) {
       const std::pair shape(ranges_[axis].positions, ranges_[axis].taps);
@@ -167,12 +182,12 @@ class TileRunner {
 
   const Tiling& tiling_;
   const Plan& plan_;
-  const Sum* const second_array_;
+  const Arrays& arrays_;
   Sum *const first_, *const second_, *const sums_;
   Stager stagers_[kOperands];
   Range ranges_[kMaxAxes];
   std::pair<int64_t, int64_t> listed_[kMaxAxes];
-  bool listed_in_place_ = false;
+  InPlace listed_in_place_;
   ChunkOffsets offsets_;
   std::vector<Total> totals_;
   std::vector<const char*> lines_;
