@@ -28,6 +28,7 @@ LARGE = [
 ]
 SUM = same((2, 9, 20), (1, 9, 20, 3, 3), (3, 3), (1, 2), mode=("reflect", "constant"))
 DOT = same((9, 20, 5), (9, 10, 5), (3, 3), (0, 1), (2,), mode="wrap", strides=(1, 2))
+STRIDED = same((3, 5, 75), (3, 5, 38), (3, 3), (1, 2), (0,), mode="wrap", strides=(1, 2))
 both = pytest.mark.parametrize("case", [SUM, DOT], ids=str)
 on_cpu_kernels = pytest.mark.skipif(
     jax.default_backend() != "cpu" or native.BACKENDS["cpu"].module is not _cpu,
@@ -165,7 +166,7 @@ def test_long_sums_stay_accurate(case, route):
 
 @on_cpu_kernels
 @pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16, np.float16, np.float64])
-@pytest.mark.parametrize("case", [LARGE[1], LARGE[4], DOT], ids=str)
+@pytest.mark.parametrize("case", [LARGE[1], LARGE[4], STRIDED], ids=str)
 def test_instruction_sets_agree(case, dtype, x64):
     function, chosen = jax.jit(case.there_and_back("native")), _cpu.instruction_set()
     exact, inexact = case.arrays(dtype, small_integers), case.arrays(dtype, normal)

@@ -61,26 +61,36 @@ struct Copier {
   }
 
   template <int kLanes>
-  JAXPAD_INLINE static auto accumulator() {
-    if constexpr (kLanes == kWidest) {
-      return accelerated(Accumulator{});
-    } else {
-      return Accumulator{};
+  static constexpr bool kIsFullFloat16 =
+      kLanes == kWidest && std::is_same_v<Accumulator, Float16Sum>;
+
+  template <int kLanes>
+  JAXPAD_INLINE static Vector<Sum, kLanes> widen(Vector<Stored, kLanes> elements) {
+#if defined(__AVX512F__)
+    if constexpr (kIsFullFloat16<kLanes>) return _mm512_maskz_cvtph_ps(-1, __m256i(elements));
+#elif defined(__F16C__)
+    if constexpr (kIsFullFloat16<kLanes>) return _mm256_cvtph_ps(__m128i(elements));
+#endif
+    return Accumulator{}.template widen<Vector<Sum, kLanes>>(unpack_lanes<Bits>(elements));
+  }
+
+  template <int kLanes>
+  JAXPAD_INLINE static Vector<Stored, kLanes> narrow(Vector<Sum, kLanes> sums) {
+    using Narrow = Vector<Stored, kLanes>;
+#if defined(__AVX512F__)
+    if constexpr (kIsFullFloat16<kLanes>) {
+      return Narrow(_mm512_maskz_cvtps_ph(-1, sums, _MM_FROUND_TO_NEAREST_INT));
     }
-  }
-
-  template <int kLanes>
-  JAXPAD_INLINE static auto widen(Vector<Stored, kLanes> elements) {
-    return accumulator<kLanes>().template widen<Vector<Sum, kLanes>>(unpack_lanes<Bits>(elements));
-  }
-
-  template <int kLanes>
-  JAXPAD_INLINE static auto narrow(Vector<Sum, kLanes> sums) {
-    const auto bits = accumulator<kLanes>().template narrow<Vector<Bits, kLanes>>(sums);
+#elif defined(__F16C__)
+    if constexpr (kIsFullFloat16<kLanes>) {
+      return Narrow(_mm256_cvtps_ph(sums, _MM_FROUND_TO_NEAREST_INT));
+    }
+#endif
+    const auto bits = Accumulator{}.template narrow<Vector<Bits, kLanes>>(sums);
     if constexpr (kLanes == kWidest && sizeof(Stored) < sizeof(Bits)) {
       return pack_lanes<Stored>(bits);
     } else {
-      return convert<Vector<Stored, kLanes>>(bits);
+      return convert<Narrow>(bits);
     }
   }
 
