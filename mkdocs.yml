@@ -8,6 +8,7 @@ nav:
   - Installation: installation.md
   - Guide: guide.md
   - Window products: window-products.md
+  - Smooth resizing: resizing.md
   - Examples: examples.md
   - Porting: porting.md
   - Sharding: sharding.md

@@ -8,6 +8,7 @@ from jaxpad._ops.nearest import resize_nearest, upsample_nearest, upsample_neare
 from jaxpad._ops.pad import pad, pad_transpose
 from jaxpad._ops.patches import fold, unfold
 from jaxpad._ops.products import window_dot, window_sum
+from jaxpad._ops.resize import resize
 from jaxpad._ops.shuffle import pixel_shuffle, pixel_unshuffle
 from jaxpad._ops.tiles import map_tiles
 
@@ -23,6 +24,7 @@ __all__ = [
     "pad_transpose",
     "pixel_shuffle",
     "pixel_unshuffle",
+    "resize",
     "resize_nearest",
     "unfold",
     "upsample_nearest",

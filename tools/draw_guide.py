@@ -112,8 +112,34 @@ def resize() -> Sheet:
     return sheet
 
 
+def filters() -> Sheet:
+    sheet, samples = Sheet(27, 11.5), np.float32([0, 0, 1, 0.2, 0.8, 0.8])
+    for number, method in enumerate(["linear", "cubic", "lanczos3", "area"]):
+        left = 0.5 + 6.7 * number
+        outputs = jaxpad.resize(samples, 27, method, axes=0)
+        sheet.text(left + 3, 0.8, f'"{method}"')
+        for values, style in (outputs, {"ms": 3, "c": "C0"}), (samples, {"mfc": "none", "c": "k"}):
+            centres = (np.arange(values.size) + 0.5) * 6 / values.size
+            sheet.axes.plot(left + centres, 5.5 - 3.5 * values, "o", **style)
+    for number, align in enumerate(["center", "corners", "origin"]):
+        left = 0.5 + 9 * number
+        sheet.text(left + 3.75, 8.3, f'4 to 6, "{align}"')
+        # A ramp that goes on past both ends would be resized to the positions themselves.
+        options = {"axes": 0, "align": align, "mode": "constant"}
+        inside = jaxpad.resize(np.ones(4), 6, **options)
+        beyond = np.where(np.arange(6) < 3, -1, 4) * (1 - inside)
+        positions = jaxpad.resize(np.arange(4.0), 6, **options) + beyond
+        for cell in range(4):
+            sheet.axes.add_patch(
+                Rectangle((left + 1.8 * cell, 9.2), 1.8, 1.8, fc=COLOURS[cell], ec="#888888")
+            )
+        sheet.axes.plot(left + 1.8 * (np.arange(4) + 0.5), [9.7] * 4, "ko", mfc="none")
+        sheet.axes.plot(left + 1.8 * (positions + 0.5), [10.5] * 6, "o", ms=3, c="C0")
+    return sheet
+
+
 def main() -> None:
-    for picture in (modes, windows, shuffle, resize):
+    for picture in (modes, windows, shuffle, resize, filters):
         picture().figure.savefig(Path(sys.argv[1], f"{picture.__name__}.png"), dpi=170)
 
 

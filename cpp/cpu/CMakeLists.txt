@@ -7,6 +7,8 @@ set(sources
   products/offsets.cc
   products/staging.cc
   products/tiles.cc
+  resize/execute.cc
+  resize/schedule.cc
   runtime/kernel_cache.cc
   runtime/pages.cc
   runtime/scatter.cc
@@ -20,6 +22,7 @@ set(sources
 set(vector_sources
   products/blocks.cc
   products/contract.cc
+  resize/kernels.cc
   simd/interpreter.cc
   simd/runs.cc
 )

@@ -5,11 +5,13 @@
 #include <nanobind/stl/vector.h>
 
 #include "cpu/products/tiles.h"
+#include "cpu/resize/execute.h"
 #include "cpu/runtime/execute.h"
 #include "cpu/runtime/kernel_cache.h"
 #include "cpu/simd/instruction_set.h"
 #include "ffi/products.h"
 #include "ffi/request.h"
+#include "ffi/resize.h"
 
 namespace jaxpad::cpu {
 namespace {
@@ -36,6 +38,16 @@ ffi::Error handle_product(ffi::ThreadPool pool, ffi::AnyBuffer first, ffi::AnyBu
 
 XLA_FFI_DEFINE_HANDLER(kProductHandler, handle_product,
                        products::bind(ffi::Ffi::Bind().Ctx<ffi::ThreadPool>()));
+ffi::Error handle_resize(ffi::ThreadPool pool, ffi::AnyBuffer source, ffi::AnyBuffer weights,
+                         ffi::Result<ffi::AnyBuffer> target, ffi::Span<const int64_t> bands) {
+  const auto run = [&](const resize::Plan& plan, const Buffers& buffers) {
+    resize::cpu::execute(pool, plan, buffers);
+  };
+  return resize::handle_request(source, weights, *target, bands, run);
+}
+
+XLA_FFI_DEFINE_HANDLER(kResizeHandler, handle_resize,
+                       resize::bind_request(ffi::Ffi::Bind().Ctx<ffi::ThreadPool>()));
 
 }  // namespace
 }  // namespace jaxpad::cpu
@@ -47,6 +59,7 @@ NB_MODULE(_cpu, module) {
     names += (names.empty() ? "" : " ") + name;
   jaxpad::export_backend(module, kHandler, names.c_str());
   jaxpad::products::export_products(module, kProductHandler);
+  jaxpad::export_handler(module, "resize", kResizeHandler);
   module.def("unavailable_reason", [] { return nanobind::none(); });
   module.def("instruction_set", [] { return built_instruction_sets()[chosen_instruction_set()]; });
   module.def("supported_instruction_sets", supported_instruction_sets);

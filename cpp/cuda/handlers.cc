@@ -7,6 +7,7 @@
 #include "cuda/common/tuning.h"
 #include "cuda/dispatch.h"
 #include "cuda/products/products.h"
+#include "cuda/resize/handler.h"
 #include "ffi/module.h"
 #include "ffi/products.h"
 #include "ffi/request.h"
@@ -63,6 +64,7 @@ void export_tuning(nanobind::module_& module) {
 void export_handlers(nanobind::module_& module, const char* architectures) {
   export_backend(module, kHandler, architectures);
   products::export_products(module, kProductHandler);
+  export_handler(module, "resize", resize_handler());
   export_tuning(module);
 }
 

@@ -14,15 +14,12 @@ from jaxpad._core.dtypes import DType
 from jaxpad._core.index_map import IndexMap, Side
 
 # What `visit_weighted_sum` in cpp/core/accumulate.h widens to float32 as it reads.
-_NARROW_INTEGERS = tuple(map(np.dtype, ["bool", "int8", "uint8", "int16", "uint16"]))
+NARROW_INTEGERS = tuple(map(np.dtype, ["bool", "int8", "uint8", "int16", "uint16"]))
 
 
-def obstacle(index_map: IndexMap) -> str | None:
-    """Why no kernel can take this map."""
+def too_many_axes(spatial: int) -> str | None:
     most = native.CPU.max_spatial_axes
-    return (
-        f"the kernels take at most {most} spatial axes" if len(index_map.spatial) > most else None
-    )
+    return f"the kernels take at most {most} spatial axes" if spatial > most else None
 
 
 def fusion(platform: str, index_map: IndexMap, dtype: DType, gathers: bool) -> str | None:
@@ -97,7 +94,7 @@ def weighted_sum(
             image = xla.divide(image, xla.summed_weights(index_map, weights, transpose))
         return image.astype(dtype)
     widens = dtypes.accumulator(cells.dtype) == wide and dtypes.has_zero(cells.dtype)
-    if not (widens or (cells.dtype in _NARROW_INTEGERS and wide == np.float32)):
+    if not (widens or (cells.dtype in NARROW_INTEGERS and wide == np.float32)):
         cells = cells.astype(wide)
     operation = "weighted_mean" if mean else "weighted_sum"
     weights = _for_every_tap(weights, index_map)

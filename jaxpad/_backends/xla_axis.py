@@ -146,7 +146,7 @@ def add_sparse(x: Array, axis: int, tap_axis: int | None, rule: Window) -> Array
                 x, axis, earlier, (earlier >= 0) & (indices[earlier] == indices)
             )
 
-        x = lax.fori_loop(0, (indices.size - 1).bit_length(), add_earlier, _take(x, axis, order))
+        x = lax.fori_loop(0, (indices.size - 1).bit_length(), add_earlier, take(x, axis, order))
         wanted = lax.iota(indices.dtype, rule.size)
         last = jnp.searchsorted(indices, wanted, side="right") - 1
         return _take_or_zero(x, axis, last, (last >= 0) & (indices[last] == wanted))
@@ -208,9 +208,9 @@ def read_indices(rule: Rule, rank: int, axis: int, tap_axis: int | None) -> Arra
 def pick(x: Array, axis: int, tap_axis: int | None, rule: Rule) -> Array:
     """Any rule, by indexing. The taps go in at `tap_axis`."""
     if tap_axis is None:
-        return _take(x, axis, read_indices(rule, 1, 0, None))
+        return take(x, axis, read_indices(rule, 1, 0, None))
     taps_lead = tap_axis <= axis
-    x = _take(x, axis, read_indices(rule, 2, int(taps_lead), int(not taps_lead)))
+    x = take(x, axis, read_indices(rule, 2, int(taps_lead), int(not taps_lead)))
     return jnp.moveaxis(x, axis + (not taps_lead), tap_axis)
 
 
@@ -294,12 +294,12 @@ def _coordinates(rule: Window, rank: int, axis: int, tap_axis: int | None) -> It
 
 
 def _take_or_zero(x: Array, axis: int, indices: Array, exists: Array) -> Array:
-    taken = _take(x, axis, jnp.where(exists, indices, 0))
+    taken = take(x, axis, jnp.where(exists, indices, 0))
     exists = lax.broadcast_in_dim(exists, taken.shape, range(axis, axis + exists.ndim))
     return lax.select(exists, taken, jnp.zeros_like(taken))
 
 
-def _take(x: Array, axis: int, indices: Array) -> Array:
+def take(x: Array, axis: int, indices: Array) -> Array:
     with _jax.keeping_dtypes(indices):
         return x.at[(*itertools.repeat(slice(None), axis), indices)].get(
             mode="promise_in_bounds", wrap_negative_indices=False

@@ -2,6 +2,8 @@
 
 import math
 
+from jaxpad._core.bands import Resampling
+from jaxpad._core.boundary import repetition
 from jaxpad._core.index_map import IndexMap, static_size
 from jaxpad._core.rules import FloatNearest, Nearest, Rule, Shape, Window
 
@@ -25,6 +27,16 @@ def is_out_of_reach(index_map: IndexMap, image_shape: Shape) -> bool:
             return True
     is_sparse = spans > max(_MAX_SPARSE_SPAN, _MAX_SPARSENESS * data)
     return is_sparse or static_size(between) >= _MAX_NUMBER
+
+
+def is_resampling_out_of_reach(rule: Resampling) -> bool:
+    """The same for one axis of a smooth resize."""
+    read, step, unit = rule.coordinates, rule.filter.step, rule.filter.unit
+    span = read.stop - read.start
+    is_extended = rule.mode is not None and repetition(rule.mode, rule.size) is not None
+    visited = max(rule.filter_taps, span if is_extended else 0)
+    is_sparse = visited > max(_MAX_SPARSE_SPAN, _MAX_SPARSENESS * (rule.size + rule.outputs))
+    return is_sparse or max((span + rule.size) * unit, rule.outputs * step) >= _MAX_NUMBER
 
 
 def _largest_product(rule: Rule) -> int:

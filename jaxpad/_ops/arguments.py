@@ -56,7 +56,7 @@ def integers(name: str, value: object) -> Nested[int]:
     if isinstance(value, (tuple, list, range)):
         return tuple([item if type(item) is int else integers(name, item) for item in value])
     if isinstance(value, (np.ndarray, Array)):
-        return integers(name, _on_host(name, value).tolist())
+        return integers(name, on_host(name, value).tolist())
     if name == "pad_width" and jax.export.is_symbolic_dim(cast(int, value)):
         return cast(int, value)
     if isinstance(value, SupportsIndex) and not isinstance(value, (bool, np.bool_)):
@@ -71,7 +71,7 @@ def scales(name: str, value: object) -> Nested[float | Fraction]:
         if isinstance(value, (tuple, list)):
             return tuple([scales(name, item) for item in value])
         if isinstance(value, (np.ndarray, Array)):
-            value = _on_host(name, value)
+            value = on_host(name, value)
             return scales(name, list(value) if value.ndim else value[()])
         is_float = isinstance(value, np.generic) and dtypes.is_float(value.dtype)
         if isinstance(value, bool) or not (is_float or isinstance(value, numbers.Real)):
@@ -82,7 +82,7 @@ def scales(name: str, value: object) -> Nested[float | Fraction]:
     return number
 
 
-def _on_host(name: str, array: np.ndarray | Array) -> np.ndarray:
+def on_host(name: str, array: np.ndarray | Array) -> np.ndarray:
     few(name, array)
     if isinstance(array, jax.core.Tracer):
         raise BadTypeError(

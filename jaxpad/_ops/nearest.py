@@ -115,7 +115,7 @@ def resize_nearest(
         arguments.integers("shape", shape),
         arguments.integers("axes", axes),
         arguments.choice("rule", rule, ("center", "floor")) == "center",
-        None if scale is None else _fractions(arguments.scales("scale", scale)),
+        None if scale is None else fractions(arguments.scales("scale", scale)),
         routes.requested(implementation, x),
     )
 
@@ -133,7 +133,7 @@ def _resize(
     sizes = checks.at_least("shape", shape, spatial, 0)
     scales: tuple[Fraction | None, ...] = checks.per_axis("scale", scale, spatial)
     rules = {
-        axis: _exact_rule(checks.size(x.shape, axis), positions, centred, ratio)
+        axis: exact_rule(checks.size(x.shape, axis), positions, centred, ratio)
         for axis, positions, ratio in zip(spatial, sizes, scales, strict=True)
     }
     return Gather(checks.index_map(x, x.ndim, rules), route=route)(x)
@@ -152,7 +152,7 @@ def resize_in_float32(
     rules: dict[int, Rule] = {}
     for number, (axis, positions) in enumerate(zip(axes, shape, strict=True)):
         size, scale = checks.size(x.shape, axis), scales[number] if scales else None
-        exact = _exact_rule(size, positions, centred, _simplest_fraction(scale) if scale else None)
+        exact = exact_rule(size, positions, centred, _simplest_fraction(scale) if scale else None)
         step = np.float32(1 / scale) if scale else np.float32(size) / np.float32(positions)
         rounded = FloatNearest(size, positions, float(step), centred)
         # For most sizes the two agree, and the exact rule's period makes it faster.
@@ -160,7 +160,7 @@ def resize_in_float32(
     return Gather(checks.index_map(x, x.ndim, rules), route=route)(x)
 
 
-def _exact_rule(size: int, positions: int, centred: bool, scale: Fraction | None) -> Nearest:
+def exact_rule(size: int, positions: int, centred: bool, scale: Fraction | None) -> Nearest:
     step = 1 / scale if scale else Fraction(size or 1, positions or 1)
     step = min(step, Fraction(2 * size or 1))  # a longer one overshoots just the same
     return Nearest(
@@ -168,8 +168,8 @@ def _exact_rule(size: int, positions: int, centred: bool, scale: Fraction | None
     )
 
 
-def _fractions(scale: Nested[float | Fraction]) -> Nested[Fraction]:
-    return tuple(map(_fractions, scale)) if isinstance(scale, tuple) else _simplest_fraction(scale)
+def fractions(scale: Nested[float | Fraction]) -> Nested[Fraction]:
+    return tuple(map(fractions, scale)) if isinstance(scale, tuple) else _simplest_fraction(scale)
 
 
 @functools.lru_cache(maxsize=256, typed=True)

@@ -69,7 +69,7 @@ class _IndexMapOperator(Operator):
         return dataclasses.replace(self, index_map=index_map)(source, *others), result_axis
 
     def obstacle(self, avals: Sequence[ShapedArray]) -> str | None:
-        return super().obstacle(avals) or lowering.obstacle(self.index_map)
+        return super().obstacle(avals) or lowering.too_many_axes(len(self.index_map.spatial))
 
     def fusion(self, platform: str, avals: Sequence[ShapedArray]) -> str | None:
         return lowering.fusion(platform, self.index_map, avals[0].dtype, self.gathers)

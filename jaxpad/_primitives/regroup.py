@@ -68,7 +68,7 @@ class Regroup(Operator, name="regroup"):
         return dataclasses.replace(self, gathers=not self.gathers)(cotangent)
 
     def obstacle(self, avals: Sequence[ShapedArray]) -> str | None:
-        return super().obstacle(avals) or lowering.obstacle(self.index_map)
+        return super().obstacle(avals) or lowering.too_many_axes(len(self.index_map.spatial))
 
     def fusion(self, platform: str, avals: Sequence[ShapedArray]) -> str | None:
         return lowering.fusion(platform, self.index_map, avals[0].dtype, self.gathers)

@@ -39,6 +39,11 @@ OPERATIONS["attention"] = (
     (9, 4),
     ["window_dot"] * 2 + ["window_spread"] * 2 + ["window_sum"] * 2,
 )
+OPERATIONS["smooth resize"] = (
+    functools.partial(jaxpad.resize, shape=(9, 4), axes=(0, 1)),
+    (5, 6, 2),
+    ["resize"] * 2,
+)
 every_operation = pytest.mark.parametrize(
     ("function", "shape", "expected"), OPERATIONS.values(), ids=OPERATIONS
 )
