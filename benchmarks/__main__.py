@@ -19,10 +19,12 @@ AVX2_ONLY = {
 }
 SUITES = {
     "cases": "single operations on the shapes of real models (the default)",
-    "extra": "mean and weighted folds, and resizes",
+    "extra": "mean and weighted folds, and nearest resizes",
+    "resize": "smooth resizes on the shapes of real models",
     "random": "seeded random single operations",
     "products": "window products on the shapes of real models",
     "random-products": "seeded random window products",
+    "random-resize": "seeded random smooth resizes",
     "blocks": "whole blocks of models; backward is the whole gradient",
     "overheads": "tiny calls, compile times, the ports",
     "tiles": "map_tiles beside a hand-written scan and MONAI",
@@ -43,7 +45,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description="Checks and times jaxpad and its peers on the device that JAX has.",
-        epilog="suites:\n" + "\n".join(f"  {name:<10} {text}" for name, text in SUITES.items()),
+        epilog="suites:\n" + "\n".join(f"  {name:<14} {text}" for name, text in SUITES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument

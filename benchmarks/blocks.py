@@ -14,7 +14,16 @@ from benchmarks import products
 from benchmarks.arrays import random_array, relative_error, rounding_tolerance, widened
 from benchmarks.cases import BF16, F32, even_pad, even_windows
 from benchmarks.contest import ROUTES, Row, Settings, hold_contest, jax_forms, reference_form
-from benchmarks.operations import Case, Fold, Form, Operation, Sizes, Unshuffle, Upsample
+from benchmarks.operations import (
+    Case,
+    Fold,
+    Form,
+    Interpolate,
+    Operation,
+    Sizes,
+    Unshuffle,
+    Upsample,
+)
 from benchmarks.timing import JAXPAD, PLAIN, Contender
 
 HEAT_STEPS = 20
@@ -122,12 +131,16 @@ def _in_layout(dtype: str, layout: str, scale: int) -> Iterator[Block]:
                 yield Block("stack", padded, _stack, (kernel,) * 4, True)
         small = case(Upsample((2,) * rank), 2, channels, *(n // 2 for n in sizes))
         yield Block("decoder", small, _resample_and_convolve, (kernel,), True)
+    smooth = case(Interpolate((64, 64)), 2, 32, 32, 32)
+    yield Block("decoder", smooth, _resample_and_convolve, ((3, 3, 32, 32),), True)
     large = case(Unshuffle((2, 2)), 2, 16, 128, 128)
     yield Block("downsampler", large, _resample_and_convolve, ((3, 3, 64, 32),), True)
 
     for factor in (2, 8):
         level = case(Upsample((factor, factor)), 4, 64, 128 // factor, 128 // factor)
         yield Block("pyramid", level, _add_skip, (level.with_sizes((128, 128)),), False)
+    level = case(Interpolate((128, 128)), 4, 64, 64, 64)
+    yield Block("pyramid", level, _add_skip, (level.with_sizes((128, 128)),), False)
     for folded in (
         case(Fold(even_windows(2, 7, stride=4, pad=3)), 2, 16, 112, 112),
         case(Fold(even_windows(2, 32, stride=16), "mean", True), 4, 4, 128, 128),

@@ -3,6 +3,7 @@
 from benchmarks.operations import (
     Case,
     Fold,
+    Interpolate,
     Pad,
     Resize,
     Unfold,
@@ -70,4 +71,19 @@ EXTRA_CASES = (
     Case(Resize((720, 1280), "center"), (32, 1080, 1920, 3), "uint8", "last"),
     Case(Resize((100, 167), "floor"), (16, 256, 50, 84), BF16, "first"),
     Case(Resize((64, 80, 80), "floor"), (4, 40, 48, 48, 32), BF16, "last"),
+)
+
+RESIZE_CASES = (
+    Case(Interpolate((256, 256)), (4, 128, 128, 128), F32, "first"),
+    Case(Interpolate((256, 256)), (8, 128, 128, 128), BF16, "last"),
+    Case(Interpolate((259, 259), corners=True), (2, 128, 148, 148), F32, "first"),
+    Case(Interpolate((512, 512)), (2, 150, 128, 128), BF16, "first"),
+    Case(Interpolate((512, 1024), corners=True), (4, 64, 128, 19), F32, "last"),
+    Case(Interpolate((96, 96, 96)), (1, 32, 48, 48, 48), F32, "first"),
+    Case(Interpolate((96, 96, 96)), (2, 48, 48, 48, 32), BF16, "last"),
+    Case(Interpolate((224, 224), antialias=True), (8, 1080, 1920, 3), F32, "last"),
+    Case(Interpolate((256, 256), "cubic", antialias=True), (8, 3, 1024, 1024), F32, "first"),
+    Case(Interpolate((1080, 1920), "cubic"), (8, 3, 270, 480), F32, "first"),
+    Case(Interpolate((6, 6), "pool"), (16, 512, 60, 60), F32, "first"),
+    Case(Interpolate((8000,)), (16, 128, 2000), F32, "first"),
 )

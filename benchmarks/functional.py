@@ -5,7 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.operations import Case, Fold, Form, Pad, Resize, Unfold, Unshuffle, Upsample, Widths
+from benchmarks.operations import (
+    Case,
+    Fold,
+    Form,
+    Interpolate,
+    Pad,
+    Resize,
+    Unfold,
+    Unshuffle,
+    Upsample,
+    Widths,
+)
 
 MODES = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
 
@@ -50,6 +61,14 @@ def form(case: Case, functional: ModuleType) -> Form | None:
         case Resize(sizes, rule):
             mode = "nearest-exact" if rule == "center" else "nearest"
             return lambda x: functional.interpolate(x, sizes, mode=mode)
+        case Interpolate(sizes, "pool"):
+            return lambda x: functional.interpolate(x, sizes, mode="area")
+        case Interpolate(sizes, method, corners, antialias):
+            if case.rank == 2 or (method == "linear" and not antialias):
+                mode = ("", "bi", "tri")[case.rank - 1] + method
+                return lambda x: functional.interpolate(
+                    x, sizes, None, mode, corners, None, antialias
+                )
     return None
 
 

@@ -122,7 +122,30 @@ class Resize:
         return f"to {_brief(self.sizes)} {self.rule}"
 
 
-Operation = Pad | Unfold | Fold | Unshuffle | Upsample | Resize
+@dataclass(frozen=True)
+class Interpolate:
+    """A smooth resize, with the filters and edges that PyTorch has."""
+
+    sizes: Sizes
+    method: str = "linear"  # or "cubic" or "pool"
+    corners: bool = False
+    antialias: bool = False
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {
+            "align": "corners" if self.corners else "center",
+            "antialias": self.antialias,
+            "mode": "renormalize" if self.antialias else "edge",
+            "cubic_coefficient": -0.75 if self.method == "cubic" and not self.antialias else -0.5,
+        }
+
+    def __str__(self) -> str:
+        flags = " corners" * self.corners + " antialias" * self.antialias
+        return f"to {_brief(self.sizes)} {self.method}{flags}"
+
+
+Operation = Pad | Unfold | Fold | Unshuffle | Upsample | Resize | Interpolate
 
 
 @dataclass(frozen=True)
@@ -245,6 +268,8 @@ class Case:
                 return jaxpad.upsample_nearest(x, factor, **common)
             case Resize(sizes, rule):
                 return jaxpad.resize_nearest(x, sizes, rule=rule, **common)
+            case Interpolate(sizes, method) as op:
+                return jaxpad.resize(x, sizes, method, **op.options, **common)
 
     def _window_arguments(self) -> dict[str, Any]:
         return {
@@ -264,7 +289,7 @@ class Case:
                 return math.prod(self.patches_shape)
             case Upsample(factor):
                 sizes = np.multiply(self.sizes, factor)
-            case Resize(target):
+            case Resize(target) | Interpolate(target):
                 sizes = np.array(target)
             case _:
                 return math.prod(self.shape)

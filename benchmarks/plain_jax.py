@@ -10,7 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from benchmarks.operations import Case, Fold, Form, Pad, Resize, Unfold, Unshuffle, Upsample
+from benchmarks import plain_resize
+from benchmarks.operations import (
+    Case,
+    Fold,
+    Form,
+    Interpolate,
+    Pad,
+    Resize,
+    Unfold,
+    Unshuffle,
+    Upsample,
+)
 
 # What people usually write for each family, most usual first.
 IDIOMS = ("jnp.pad", "lax patches", "image.resize", "slices", "transpose", "gather", "take")
@@ -34,6 +45,8 @@ def forms(case: Case) -> dict[str, Form]:
             return _upsample_forms(case, case.operation)
         case Resize():
             return _resize_forms(case, case.operation)
+        case Interpolate():
+            return plain_resize.forms(case, case.operation)
 
 
 def _take(case: Case, indices: list[np.ndarray], x: jax.Array) -> jax.Array:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from benchmarks.operations import (
     Case,
     Fold,
+    Interpolate,
     Operation,
     Pad,
     Resize,
@@ -26,13 +27,15 @@ _CHANNELS = (1, 2, 3, 3, 5, 8, 17, 32, 64, 96)
 _SIDES = {1: (200, 50_000), 2: (20, 500), 3: (10, 70)}
 
 
-def generate(seed: int, count: int, megabytes: float) -> list[Case]:
-    """Cases that each move about `megabytes`, input and output together."""
+def generate(seed: int, count: int, megabytes: float, smooth: bool = False) -> list[Case]:
+    """Cases that each move about `megabytes`, input and output together. Resizes if `smooth`."""
     rng = random.Random(seed)
     makers = (_pad, _unfold, _unshuffle, _upsample, _pad, _unfold, _resize, _fold)
     cases: list[Case] = []
     while len(cases) < count:
-        operation, sizes = makers[len(cases) % len(makers)](rng, _sizes(rng))
+        operation, sizes = (_interpolate if smooth else makers[len(cases) % len(makers)])(
+            rng, _sizes(rng)
+        )
         case = _single_image(rng, operation, sizes)
         elements = math.prod(case.input_shape) + case.output_size() * (case.vmap or (0, 1))[1]
         batch = round(megabytes * 1e6 / (elements * jnp.dtype(case.dtype).itemsize))
@@ -42,7 +45,7 @@ def generate(seed: int, count: int, megabytes: float) -> list[Case]:
 
 
 def _single_image(rng: random.Random, operation: Operation, sizes: Sizes) -> Case:
-    dtype = rng.choice(_FLOATS if isinstance(operation, Fold) else _DTYPES)
+    dtype = rng.choice(_FLOATS if isinstance(operation, (Fold, Interpolate)) else _DTYPES)
     layout, channels = rng.choice(("first", "last")), rng.choice(_CHANNELS)
     shape = (1, channels, *sizes) if layout == "first" else (1, *sizes, channels)
     vmap = (rng.choice((2, -1)), rng.choice((2, 3, 8))) if rng.random() < 0.2 else None
@@ -115,3 +118,16 @@ def _resize(rng: random.Random, sizes: Sizes) -> tuple[Resize, Sizes]:
     # Shrinking further would skip most of the input, which the floor counts.
     target = tuple(_between(rng, n / 2, n * 3) for n in sizes)
     return Resize(target, rng.choice(("center", "floor"))), sizes
+
+
+def _interpolate(rng: random.Random, sizes: Sizes) -> tuple[Interpolate, Sizes]:
+    ratio = rng.choice(
+        (2, 2, 4, 0.5, rng.uniform(1, 3), rng.uniform(0.3, 1), rng.uniform(0.1, 0.3))
+    )
+    method = rng.choice(("linear", "linear", "cubic", "pool" if ratio < 1 else "linear"))
+    # A narrow filter would skip most of the input, which the floor counts.
+    antialias = method != "pool" and (ratio < 0.5 or rng.random() < 0.2)
+    corners = method != "pool" and not antialias and rng.random() < 0.3
+    return Interpolate(
+        tuple(max(round(n * ratio), 2) for n in sizes), method, corners, antialias
+    ), sizes

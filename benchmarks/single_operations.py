@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.arrays import random_array, relative_error, rounding_tolerance, widened
 from benchmarks.contest import Row, Settings, hold_contest, jax_forms, reference_form
-from benchmarks.operations import Case, Fold, Form
+from benchmarks.operations import Case, Fold, Form, Interpolate
 from benchmarks.timing import FLOOR, PYTORCH, Contender
 
 _negate = jax.jit(jnp.negative)
@@ -68,7 +68,7 @@ def _measure_direction(
     operand, direction = (x, "forward") if cotangent is None else (cotangent, "backward")
 
     reference = directed(case, reference_form(case), direction)
-    rounds_off = cotangent is not None or isinstance(case.operation, Fold)
+    rounds_off = cotangent is not None or isinstance(case.operation, (Fold, Interpolate))
     expected = jax.jit(lambda a: reference(widened(a) if rounds_off else a))(operand)
     contenders = [beside]
     for name, group, form in jax_forms(case, settings):

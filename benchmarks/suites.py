@@ -102,9 +102,12 @@ def _items(arguments: Namespace) -> Sequence[Any]:
         return products.CASES
     if arguments.suite.startswith("random"):
         megabytes = arguments.megabytes or (64 if on_cpu else 512)
+        if arguments.suite == "random-resize":
+            return random_cases.generate(arguments.seed, arguments.count, megabytes, smooth=True)
         source = random_cases if arguments.suite == "random" else products
         return source.generate(arguments.seed, arguments.count, megabytes)
-    listed = cases.CASES if arguments.suite == "cases" else cases.EXTRA_CASES
+    fixed = {"cases": cases.CASES, "extra": cases.EXTRA_CASES, "resize": cases.RESIZE_CASES}
+    listed = fixed[arguments.suite]
     return [case.shrunk(cases.CPU_DIVISOR) if on_cpu else case for case in listed]
 
 

@@ -19,6 +19,7 @@ from benchmarks.operations import Case
 from benchmarks.timing import FLOOR, JAXPAD, PLAIN, PYTORCH, Contender
 
 SMALL_CASES = random_cases.generate(seed=1, count=16, megabytes=0.05)
+SMALL_CASES += random_cases.generate(seed=1, count=4, megabytes=0.05, smooth=True)
 
 
 @pytest.mark.parametrize("case", SMALL_CASES, ids=lambda case: case.name)
@@ -27,7 +28,7 @@ def test_every_plain_form_and_port_computes_what_jaxpad_does(case):
         x = random_array(case.input_shape, case.dtype)
         expected = case.mapped(case.call)(x)
         assert expected.size == case.output_size() * (case.vmap or (0, 1))[1]
-        tolerance = rounding_tolerance(case.dtype) if case.family == "fold" else 0
+        tolerance = rounding_tolerance(case.dtype) if case.family in ("fold", "interpolate") else 0
         for name, form in (plain_jax.forms(case) | {"port": port_form(case)}).items():
             if not form or (name, case.family) == ("image.resize", "resize"):
                 continue  # it rounds its indices in float32
@@ -112,7 +113,7 @@ def test_summary_takes_geometric_means_against_the_best_peer_of_each_row():
     "arguments",
     [
         ["random", "--count", "1", "--megabytes", "1"],
-        ["blocks", "-k", "pyramid bf16 last"],
+        ["blocks", "-k", "pyramid upsample bf16 last"],
     ],
     ids=lambda arguments: arguments[0],
 )

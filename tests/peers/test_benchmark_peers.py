@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks import cases, single_operations
 from benchmarks.contest import Settings
-from benchmarks.operations import Case, Fold, Resize, Unshuffle, Upsample
+from benchmarks.operations import Case, Fold, Interpolate, Resize, Unshuffle, Upsample
 from benchmarks.timing import PYTORCH
 
 OPERATIONS = (
@@ -14,6 +14,9 @@ OPERATIONS = (
     Unshuffle((2, 2)),
     Upsample((2, 3)),
     Resize((16, 4), "center"),
+    Interpolate((16, 4), corners=True),
+    Interpolate((16, 4), "cubic", antialias=True),
+    Interpolate((3, 4), "pool"),
 )
 
 
