@@ -137,6 +137,27 @@ def test_a_size_is_scaled_in_double_precision(scale):
     assert torch.interpolate(ramp(1, 1, 10), scale_factor=scale).shape == (1, 1, 6)
 
 
+def test_uint8_saturates_in_pytorch_and_is_rounded_down_in_paddle():
+    x = np.uint8([[[[0, 0, 255, 255]]]])
+    cubic, linear = (
+        torch.interpolate(x, (1, 8), mode="bicubic"),
+        paddle.interpolate(x, (1, 8), mode="bilinear"),
+    )
+    assert_array_equal(cubic[0, 0, 0], np.uint8([0, 0, 0, 58, 197, 255, 255, 255]), strict=True)
+    assert_array_equal(linear[0, 0, 0], np.uint8([0, 0, 0, 63, 191, 255, 255, 255]), strict=True)
+    assert (
+        paddle.interpolate(np.full((1, 1, 7, 9), 255, "u1"), (31, 23), mode="bilinear") == 255
+    ).all()
+
+
+def test_adaptive_pooling_overlaps_its_windows_and_keeps_an_axis_given_as_none():
+    x = ramp(1, 1, 2, 5)
+    expected = [[0.5, 2, 3.5], [5.5, 7, 8.5]]
+    np.testing.assert_allclose(torch.adaptive_avg_pool2d(x[0], (None, 3))[0], expected, 1e-6)
+    last = paddle.adaptive_avg_pool2d(x.reshape(1, 2, 5, 1), [None, 3], "NHWC")
+    np.testing.assert_allclose(last[0, ..., 0], expected, 1e-6)
+
+
 def test_only_paddle_copies_when_the_scale_keeps_the_shape():
     x = ramp(1, 1, 4)
     assert_array_equal(paddle.interpolate(x, scale_factor=1.1), x)
@@ -195,8 +216,12 @@ COLUMNS = np.zeros((1, 4, 9), np.float32)
         (lambda: torch.fold(COLUMNS, -4, 2), ValueError, "must not be negative"),
         (lambda: paddle.fold(COLUMNS, 4, 2, 0), ValueError, "strides must be at least 1"),
         (lambda: torch.pixel_shuffle(IMAGE[0, 0], 2), ValueError, "3 or more axes"),
-        (lambda: torch.interpolate(IMAGE, 8, mode="bilinear"), ValueError, "must be one of"),
-        (lambda: paddle.interpolate(IMAGE, 8, mode="AREA"), ValueError, "must be one of"),
+        (lambda: torch.interpolate(IMAGE, 8, mode="cubic"), ValueError, "must be one of"),
+        (lambda: torch.interpolate(IMAGE, 8, mode="linear"), ValueError, "takes 1 spatial axes"),
+        (lambda: torch.interpolate(IMAGE, 8, mode="lanczos"), ValueError, "needs antialias"),
+        (lambda: torch.interpolate(IMAGE, 8, None, "area", True), ValueError, "align_corners"),
+        (lambda: torch.adaptive_avg_pool2d(IMAGE, (1, 2, 3)), ValueError, "list of 2"),
+        (lambda: paddle.interpolate(IMAGE, 8, align_mode=2), ValueError, "must be 0 or 1"),
         (lambda: paddle.interpolate(IMAGE, 8, mode="nearest-exact"), ValueError, "must be one of"),
         (lambda: torch.interpolate(IMAGE, 8, align_corners=False), ValueError, "align_corners"),
         (lambda: paddle.interpolate(IMAGE, 8, antialias=True), ValueError, "antialias"),

@@ -9,10 +9,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 import jaxpad
-from jaxpad._backends import routes
 from jaxpad._core.errors import BadTypeError, BadValueError
-from jaxpad._core.rules import Shape
-from jaxpad._ops import arguments, nearest
+from jaxpad._ops import arguments
 
 Size = int | Sequence[int]
 Scale = float | Sequence[float]
@@ -92,49 +90,3 @@ def col2im(
 def _sliding(strides: Pair, padding: Any, dilation: Pair) -> dict[str, Any]:
     layout = {"axes": (-2, -1), "window_axis": -3}
     return {"strides": strides, "padding": padding, "dilation": dilation, **layout}
-
-
-def nearest_rule(mode: str, rules: dict[str, str], smooths: bool) -> str:
-    """`smooths` says that an option was set which only the other modes take."""
-    if mode not in rules:
-        raise BadValueError(f"mode must be one of {tuple(rules)}, got {mode!r}")
-    if smooths:
-        raise BadValueError(f"align_corners and antialias do not apply to mode {mode!r}")
-    return rules[mode]
-
-
-def target(
-    sizes: Sequence[int], size: Any, scale_factor: Any, recompute: bool | None
-) -> tuple[tuple[int, ...], tuple[float, ...] | None]:
-    """The spatial shape after `interpolate`, and the scales from which its indices come."""
-    if (size is None) == (scale_factor is None):
-        raise BadValueError(
-            f"give exactly one of size and scale_factor, got {size} and {scale_factor}"
-        )
-    scales = None
-    if size is None:
-        given = arguments.scales("scale_factor", scale_factor)
-        if not isinstance(given, tuple):
-            scales = (float(given),) * len(sizes)
-        elif len(given) == len(sizes) and tuple not in map(type, given):
-            scales = tuple(map(float, cast(Sequence[float], given)))
-        else:
-            raise BadValueError(
-                f"scale_factor must be a number or a list of {len(sizes)}, got {scale_factor}"
-            )
-        # Both frameworks round the product as a double, so 90 * 0.7 is 62.
-        shape = tuple([int(n * scale) for n, scale in zip(sizes, scales, strict=True)])
-    elif recompute:
-        raise BadValueError(f"recompute_scale_factor needs scale_factor, got size={size}")
-    else:
-        shape = integers("size", size, len(sizes))
-    if min(shape) < 1:
-        raise BadValueError(f"the output's sizes must be positive, got {shape} from {sizes}")
-    return shape, None if recompute else scales
-
-
-def resize(
-    x: Array, shape: Shape, axes: Shape, rule: str, scales: tuple[float, ...] | None
-) -> Array:
-    route = routes.requested(None, x)
-    return nearest.resize_in_float32(x, shape, axes, rule == "center", scales, route)

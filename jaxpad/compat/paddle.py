@@ -1,4 +1,4 @@
-"""Six functions of `paddle.nn.functional`, on JAX arrays. `docs/porting.md` has the differences.
+"""Functions of `paddle.nn.functional`, on JAX arrays. `docs/porting.md` has the differences.
 
 Each takes Paddle's `name` and ignores it.
 """
@@ -13,13 +13,23 @@ from jax.typing import ArrayLike
 
 import jaxpad
 from jaxpad._core.errors import BadTypeError, BadValueError, public
-from jaxpad.compat import _shared
+from jaxpad._core.filters import Method
+from jaxpad.compat import _resize, _shared
 from jaxpad.compat._shared import Scale, Size
 
-__all__ = ["fold", "interpolate", "pad", "pixel_shuffle", "pixel_unshuffle", "unfold"]
+__all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "fold",
+    "interpolate",
+    "pad",
+    "pixel_shuffle",
+    "pixel_unshuffle",
+    "unfold",
+]
 
 
-_RULES = {"nearest": "floor"}
 # For each rank, the spatial axes of each data format. The default comes first.
 _FORMATS: dict[int, dict[str, tuple[int, ...]]] = {
     3: {"NCL": (2,), "NCW": (2,), "NLC": (1,), "NWC": (1,)},
@@ -174,16 +184,65 @@ def interpolate(
     antialias: bool = False,
     name: str | None = None,
 ) -> Array:
-    """Resizes the spatial axes in mode `"nearest"`, on which `align_mode` has no effect."""
+    """Resizes the spatial axes. uint8 is rounded down and saturated, and stays uint8."""
     if not (type(align_mode) is int or isinstance(align_mode, np.integer)):
         # Paddle also takes PyTorch's order for the sixth and seventh arguments.
-        recompute_scale_factor = bool(align_mode)
+        recompute_scale_factor, align_mode = bool(align_mode), 0
         if isinstance(data_format, bool):
             antialias, data_format = data_format, None
     axes = _spatial_axes(x, data_format)
-    rule = _shared.nearest_rule(str(mode).lower(), _RULES, align_corners or antialias)
-    sizes = x.shape[axes[0] : axes[-1] + 1]
-    shape, scale = _shared.target(sizes, size, scale_factor, recompute_scale_factor)
-    if shape == sizes:
-        scale = None  # Paddle copies an array whose shape stays, whatever the scale
-    return _shared.resize(x, shape, axes, rule, scale)
+    mode, antialias, sizes = str(mode).lower(), bool(antialias), x.shape[axes[0] : axes[-1] + 1]
+    method = _resize.method(_resize.MODES, mode, axes, antialias)
+    if align_corners and mode == "nearest":
+        raise BadValueError("align_corners does not apply to mode 'nearest'")
+    if align_mode not in (0, 1):
+        raise BadValueError(f"align_mode must be 0 or 1, got {align_mode}")
+    shape, given = _resize.target(sizes, size, scale_factor, recompute_scale_factor)
+    if shape == sizes or mode == "area":
+        given = None  # Paddle copies an array whose shape stays, whatever the scale
+    if mode == "nearest":
+        return _resize.pick(x, shape, axes, False, given)
+
+    scales: _resize.Scales = given or [None] * len(axes)
+    if mode in ("bilinear", "bicubic") and not antialias:
+        scales = [_resize.NO_STEP if m == 1 else s for m, s in zip(shape, scales, strict=True)]
+    align = "origin" if align_mode and method is Method.LINEAR and not antialias else "center"
+    if align_corners and mode != "area":
+        align = "corners"
+    result = _resize.smooth(x, shape, axes, method, scales, align, antialias)
+    # The bias keeps a whole number that was rounded to just below itself.
+    return _resize.to_uint8(result, 1e-4) if x.dtype == np.uint8 else result
+
+
+@public
+@_aliases(input="x")
+def adaptive_avg_pool1d(x: Array, output_size: int, name: str | None = None) -> Array:
+    """Averages `(N, C, L)` to `output_size`."""
+    _shared.rank(x, 3, 3)
+    return _resize.adaptive_average(x, output_size, (2,))
+
+
+@public
+@_aliases(input="x")
+def adaptive_avg_pool2d(
+    x: Array,
+    output_size: int | Sequence[int | None],
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Array:
+    """Averages the spatial axes to `output_size`."""
+    _shared.rank(x, 4, 4)
+    return _resize.adaptive_average(x, output_size, _spatial_axes(x, data_format))
+
+
+@public
+@_aliases(input="x")
+def adaptive_avg_pool3d(
+    x: Array,
+    output_size: int | Sequence[int | None],
+    data_format: str = "NCDHW",
+    name: str | None = None,
+) -> Array:
+    """Averages the spatial axes to `output_size`."""
+    _shared.rank(x, 5, 5)
+    return _resize.adaptive_average(x, output_size, _spatial_axes(x, data_format))

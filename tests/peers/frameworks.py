@@ -46,7 +46,7 @@ def in_paddle(function, *arguments):
 
 
 def _run_in_torch(name, x, args, kwargs, cotangent):
-    leaf = torch.tensor(x, requires_grad=True)
+    leaf = torch.tensor(x, requires_grad=cotangent is not None)
     y = getattr(torch.nn.functional, name)(leaf, *args, **kwargs)
     if cotangent is None:
         return y.detach().numpy()
@@ -79,6 +79,19 @@ class Framework:
         results = self.ported(name, x, *args, **kwargs), self.real(name, x, *args, **kwargs)
         for ours, theirs in zip(*results, strict=True):
             np.testing.assert_array_equal(ours, theirs, call, strict=True)
+
+    def assert_close(self, name, shape, /, *args, has_gradient=True, **kwargs):
+        """For a smooth resize, whose positions the frameworks work out in float32."""
+        x, call = whole_numbers(shape), f"{name} of {shape} with {args} {kwargs}"
+        ours = self.ported(name, x, *args, **kwargs)
+        theirs = (
+            self.real(name, x, *args, **kwargs)
+            if has_gradient
+            else [self.forward(name, x, *args, **kwargs)]
+        )
+        for actual, expected in zip(ours, theirs, strict=False):
+            tolerance = 1e-5 * max(np.abs(expected).max(), 1000)
+            np.testing.assert_allclose(actual, expected, 0, tolerance, err_msg=call, strict=True)
 
 
 TORCH = Framework(torch_port, _run_in_torch)

@@ -85,6 +85,53 @@ def test_interpolate(seed):
     PADDLE.assert_agrees("interpolate", shape, data_format=data_format, **options)
 
 
+@pytest.mark.parametrize(
+    ("mode", "rank", "antialias"),
+    [
+        ("linear", 1, False),
+        ("trilinear", 3, False),
+        *((mode, 2, each) for mode in ("bilinear", "bicubic") for each in (False, True)),
+    ],
+)
+def test_smooth_interpolation(mode, rank, antialias):
+    for seed in range(14):
+        rng = random.Random(seed)
+        sizes = draw(rng, 4, 24 // rank, rank)
+        (data_format, shape), options = random_layout(rng, sizes), random_resize(rng, sizes)
+        if options.get("recompute_scale_factor"):
+            data_format, shape = None, (2, 3, *sizes)
+        options |= {
+            "align_corners": rng.random() < 0.3,
+            "align_mode": rng.randint(0, 1),
+            "antialias": antialias,
+        }
+        PADDLE.assert_close(
+            "interpolate",
+            shape,
+            mode=mode,
+            data_format=data_format and data_format.replace("L", "W"),
+            **options,
+        )
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic", "area"])
+def test_an_axis_that_shrinks_to_one(mode):
+    PADDLE.assert_close("interpolate", (1, 2, 5, 6), [1, 4], mode=mode)
+
+
+def test_uint8_is_rounded_down():
+    x = whole_numbers((2, 3, 9, 7)).astype(int).astype("u1")
+    for size in [18, 14], [4, 14]:
+        theirs = PADDLE.forward("interpolate", x, size, mode="bilinear")
+        assert_array_equal(PADDLE.port.interpolate(x, size, mode="bilinear"), theirs, strict=True)
+
+
+def test_adaptive_pooling():
+    PADDLE.assert_close("adaptive_avg_pool1d", (2, 3, 11), 4)
+    PADDLE.assert_close("adaptive_avg_pool2d", (2, 11, 7, 3), [4, None], "NHWC")
+    PADDLE.assert_close("adaptive_avg_pool3d", (1, 2, 5, 6, 7), 4)
+
+
 @pytest.mark.parametrize("scale", [1.1, [1.1, 2.0]])
 def test_a_scale_is_ignored_only_if_no_size_changes(scale):
     PADDLE.assert_agrees("interpolate", (1, 2, 5, 6), scale_factor=scale)

@@ -44,4 +44,5 @@ def test_row(section, theirs, ours):
     names = dict(zip(layout, SHAPE, strict=True))
     arrays = {"x": whole_numbers(SHAPE), "columns": whole_numbers((2, 4 * 9, 6 * 8))}
     expected = np.array(in_framework(theirs, names, arrays).tolist())
-    np.testing.assert_array_equal(in_jax(ours, names, arrays), expected)
+    tolerance = 0.01 if ours.startswith("resize(") else 0  # of values up to 1000
+    np.testing.assert_allclose(in_jax(ours, names, arrays), expected, 0, tolerance)

@@ -19,7 +19,9 @@ from numpy.testing import assert_array_equal
 seeds = pytest.mark.parametrize("seed", range(30))
 
 
-@pytest.mark.parametrize("name", ["pad", "unfold", "fold", "interpolate"])
+@pytest.mark.parametrize(
+    "name", ["pad", "unfold", "fold", "interpolate", "adaptive_avg_pool2d", "adaptive_avg_pool3d"]
+)
 def test_signature(name):
     assert parameters(getattr(TORCH.port, name)) == parameters(getattr(torch.nn.functional, name))
 
@@ -58,6 +60,74 @@ def test_interpolate(seed, mode):
     rng = random.Random(seed)
     sizes = draw(rng, 4, 12, rng.randint(1, 3))
     TORCH.assert_agrees("interpolate", (2, 3, *sizes), mode=mode, **random_resize(rng, sizes))
+
+
+SMOOTH_MODES = [
+    ("linear", 1, False),
+    ("trilinear", 3, False),
+    *((mode, 2, antialias) for mode in ("bilinear", "bicubic") for antialias in (False, True)),
+    ("lanczos", 2, True),
+    ("inter-area", 2, False),
+    *(("area", rank, False) for rank in (1, 2, 3)),
+]
+
+
+def random_smooth_resize(rng, mode, rank, antialias):
+    sizes = draw(rng, 4, 24 // rank, rank)
+    options = {"mode": mode, "antialias": antialias, **random_resize(rng, sizes)}
+    if mode.endswith(("linear", "cubic")):
+        options["align_corners"] = rng.choice((None, False, True))
+    return (2, 3, *sizes), options
+
+
+@pytest.mark.parametrize(("mode", "rank", "antialias"), SMOOTH_MODES)
+def test_smooth_interpolation(mode, rank, antialias):
+    for seed in range(14):
+        shape, options = random_smooth_resize(random.Random(seed), mode, rank, antialias)
+        TORCH.assert_close("interpolate", shape, has_gradient=mode != "inter-area", **options)
+
+
+@pytest.mark.parametrize(("mode", "rank", "antialias"), SMOOTH_MODES[2:8])
+def test_uint8_is_within_the_rounding_of_pytorchs_fixed_point_weights(mode, rank, antialias):
+    for seed in range(3):
+        shape, options = random_smooth_resize(random.Random(seed), mode, rank, antialias)
+        x = np.random.default_rng(seed).integers(0, 256, shape, np.uint8)
+        ours, theirs = (
+            TORCH.port.interpolate(x, **options),
+            TORCH.forward("interpolate", x, **options),
+        )
+        assert ours.dtype == np.uint8
+        assert np.abs(np.asarray(ours, int) - theirs).max() <= 1 + (mode in ("bicubic", "lanczos"))
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic", "inter-area"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"scale_factor": (1.1, 2.0)},
+        {"scale_factor": (1.1, 0.6)},
+        {"scale_factor": 1.1},
+        {"size": 1},
+    ],
+    ids=str,
+)
+def test_axes_that_keep_their_size_or_shrink_to_one(mode, options):
+    TORCH.assert_close("interpolate", (1, 2, 5, 6), mode=mode, has_gradient=False, **options)
+
+
+@pytest.mark.parametrize(
+    ("shape", "size"),
+    [
+        ((2, 3, 11), 4),
+        ((3, 5), [8]),
+        ((2, 3, 11, 7), (4, None)),
+        ((3, 9, 7), 1),
+        ((2, 5, 6, 7), (3, 8, 2)),
+    ],
+)
+def test_adaptive_pooling(shape, size):
+    rank = len(size) if isinstance(size, (tuple, list)) else 1 + (size == 1)
+    TORCH.assert_close(f"adaptive_avg_pool{rank}d", shape, size)
 
 
 def test_a_scale_gives_the_same_size_where_its_product_rounds_down():
