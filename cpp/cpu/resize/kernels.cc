@@ -102,7 +102,8 @@ struct Combiner {
         const uint8_t* row = source + tap->offset;
         uint8_t spare[kVectorBytes];
         if (source_end - row < int64_t{sizeof(Packed<Source>)}) [[unlikely]] {
-          memset(spare, 0, sizeof spare), copy_short(spare, row, length * kSourceBytes);
+          memset(spare, 0, sizeof spare),
+              copy_few<kVectorBytes / 2>(spare, row, size_t(length * kSourceBytes) % kVectorBytes);
           row = spare;
         }
         sum = multiply_add(widen(source_type, load<Packed<Source>>(row)), tap->weight - V{}, sum);

@@ -12,22 +12,7 @@ using namespace jaxpad::cpu::JAXPAD_ISA;
 template <class Real>
 inline constexpr int kLanes = kVectorBytes / sizeof(Real);
 
-// sum + a * b, in one rounding where the instruction set can.
-template <class V>
-JAXPAD_INLINE V multiply_add(V a, V b, V sum) {
-  [[maybe_unused]] constexpr bool kIsFloat = sizeof(a[0]) == 4;
-#if defined(__AVX512VBMI__)
-  if constexpr (kIsFloat) return _mm512_fmadd_ps(a, b, sum);
-  if constexpr (!kIsFloat) return _mm512_fmadd_pd(a, b, sum);
-#elif defined(__AVX2__)
-  if constexpr (kIsFloat) return _mm256_fmadd_ps(a, b, sum);
-  if constexpr (!kIsFloat) return _mm256_fmadd_pd(a, b, sum);
-#else
-  return sum + a * b;
-#endif
-}
-
-// The same, but a lane whose weight is zero keeps its sum, whatever its value is.
+// multiply_add, but a lane whose weight is zero keeps its sum, whatever its value is.
 template <class V>
 JAXPAD_INLINE V add_weighted(V value, V weight, V sum) {
 #if defined(__AVX512VBMI__)
@@ -38,24 +23,12 @@ JAXPAD_INLINE V add_weighted(V value, V weight, V sum) {
 #endif
 }
 
-// Copies less than a vector, without calling memcpy.
-JAXPAD_INLINE void copy_short(uint8_t* to, const uint8_t* from, size_t bytes) {
-#pragma GCC unroll 8
-  for (size_t piece = kVectorBytes / 2; piece > 0; piece /= 2) {
-    if (bytes & piece) memcpy(to, from, piece), to += piece, from += piece;
-  }
-}
-
 // Stores fewer bytes than a vector has.
 template <class V>
 JAXPAD_INLINE void store_short(uint8_t* to, V vector, size_t bytes) {
   Bytes all{};
   memcpy(&all, &vector, sizeof vector);
-#if defined(__AVX512VBMI__)
-  _mm512_mask_storeu_epi8(to, (uint64_t{1} << bytes) - 1, __m512i(all));
-#else
-  copy_short(to, reinterpret_cast<const uint8_t*>(&all), bytes);
-#endif
+  store(to, all, bytes % sizeof vector);
 }
 
 // As many elements as a vector of their sums has lanes.

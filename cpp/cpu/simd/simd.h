@@ -88,6 +88,34 @@ JAXPAD_INLINE Bytes shuffle_into(Bytes into, const uint8_t* from,
 #endif
 }
 
+// a * b + sum, in one rounding where the instruction set can.
+template <class V>
+JAXPAD_INLINE V multiply_add(V a, V b, V sum) {
+  using T = std::remove_cvref_t<decltype(a[0])>;
+  if constexpr (std::is_integral_v<T>) {
+    return a * b + sum;
+#if defined(__AVX512F__)
+  } else if constexpr (sizeof(T) == 4) {
+    return _mm512_fmadd_ps(a, b, sum);
+  } else {
+    return _mm512_fmadd_pd(a, b, sum);
+#elif defined(__FMA__)
+  } else if constexpr (sizeof(T) == 4) {
+    return _mm256_fmadd_ps(a, b, sum);
+  } else {
+    return _mm256_fmadd_pd(a, b, sum);
+#elif defined(__aarch64__)
+  } else if constexpr (sizeof(T) == 4) {
+    return vfmaq_f32(sum, a, b);
+  } else {
+    return vfmaq_f64(sum, a, b);
+#else
+  } else {
+    return a * b + sum;
+#endif
+  }
+}
+
 struct DoubleVectors {
   Vector<double> low, high;
 };
