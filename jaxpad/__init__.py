@@ -1,4 +1,4 @@
-"""Padding, unfold/fold, pixel shuffle and nearest upsampling for JAX, on CUDA and CPU kernels."""
+"""Padding, unfold/fold, window products, pixel shuffle and resizing for JAX, on its own kernels."""
 
 from jaxpad import compat as compat
 from jaxpad._backends.routes import default_implementation

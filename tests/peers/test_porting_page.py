@@ -46,3 +46,14 @@ def test_row(section, theirs, ours):
     expected = np.array(in_framework(theirs, names, arrays).tolist())
     tolerance = 0.01 if ours.startswith("resize(") else 0  # of values up to 1000
     np.testing.assert_allclose(in_jax(ours, names, arrays), expected, 0, tolerance)
+
+
+def test_the_grid_sample_recipe():
+    names = {}
+    exec(
+        PAGE.read_text().split("### `grid_sample`")[1].split("```")[1].removeprefix("python"), names
+    )
+    plane, grid = whole_numbers((5, 7)), whole_numbers((4, 6, 2)) / 700
+    tensors = torch.tensor(plane)[None, None], torch.tensor(grid)[None]
+    expected = torch.nn.functional.grid_sample(*tensors, align_corners=False)[0, 0]
+    np.testing.assert_allclose(names["grid_sample"](plane, grid), expected, atol=1e-2)

@@ -8,7 +8,7 @@ std::shared_ptr<const Kernel> KernelCache::find(const Request& request, const In
     key.append(reinterpret_cast<const char*>(numbers.data()), numbers.size_bytes());
   };
   key.clear();
-  append({{request.operation, isa.vector_bytes}});
+  append({{request.operation, reinterpret_cast<intptr_t>(&isa)}});
   for (const ArrayType* array : {&request.source, &request.target, &request.extra}) {
     append({{static_cast<int64_t>(array->element), std::ssize(array->dims)}}), append(array->dims);
   }
