@@ -43,7 +43,7 @@ struct Kernel {
   Geometry geometry;
   const Interpreter& isa;
   bool scatters = false;  // see runtime/scatter.h
-  Code code;              // empty if it scatters, or if the target is
+  Code code;              // empty if it scatters, or if the target is empty
   RunLines run = nullptr, run_second_pass = nullptr;
   int block_lines = 1;
   bool may_stream = false;
