@@ -78,6 +78,9 @@ class Product:
         del weights[self.channel_axis if self.channels == "first" else -1]
         return [self.shape, tuple(values), tuple(weights)]
 
+    def scaled(self, factor: int) -> "Product":
+        return dataclasses.replace(self, shape=(self.shape[0] * factor, *self.shape[1:]))
+
     def call(self, route: Any, x: jax.Array, other: jax.Array) -> jax.Array:
         options: dict[str, Any] = {"axes": self.axes, "padding": "SAME", "mode": self.mode}
         options |= {"strides": self.stride, "dilation": self.dilation, "implementation": route}
@@ -118,6 +121,7 @@ class Product:
         return dots.reshape(self.shapes[2])
 
 
+GPU_SCALE = 8
 CASES = (
     Product("sum", (8, 4, 16, 56, 56), F32, "first", 7),
     Product("sum", (8, 56, 56, 4, 32), BF16, "last", 7),
@@ -154,7 +158,7 @@ def generate(seed: int, count: int, megabytes: float) -> list[Product]:
         )
         patches = math.prod(case.shape) * (case.size / case.stride) ** rank
         if batch := round(2e6 * megabytes / (patches * 4)):
-            cases.append(dataclasses.replace(case, shape=(batch, *case.shape[1:])))
+            cases.append(case.scaled(batch))
     return cases
 
 

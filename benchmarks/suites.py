@@ -99,7 +99,7 @@ def _items(arguments: Namespace) -> Sequence[Any]:
         every = blocks.all_blocks(1 if on_cpu else blocks.GPU_SCALE)
         return [block for block in every if not (block.convolves and arguments.no_convolutions)]
     if arguments.suite == "products":
-        return products.CASES
+        return [case.scaled(1 if on_cpu else products.GPU_SCALE) for case in products.CASES]
     if arguments.suite.startswith("random"):
         megabytes = arguments.megabytes or (64 if on_cpu else 512)
         if arguments.suite == "random-resize":

@@ -23,6 +23,19 @@ JAXPAD_DEVICE auto widen(const Accumulator& accumulator, typename Accumulator::S
         typename Accumulator::Bits{element});
 }
 
+// One of the elements that were loaded together as `bits`.
+template <class Accumulator, class Bits>
+JAXPAD_DEVICE auto widen_lane(const Accumulator& accumulator, const Bits& bits, int lane) {
+  using Stored = typename Accumulator::Stored;
+  if constexpr (std::is_same_v<Accumulator, BFloat16Sum> && sizeof(Bits) > sizeof(Stored)) {
+    // One instruction for either half of a word.
+    const uint32_t word = bit_cast<Pack<uint32_t, sizeof(Bits) / 4>>(bits)[lane / 2];
+    return bit_cast<float>(lane % 2 ? word & 0xffff0000 : word << 16);
+  } else {
+    return widen(accumulator, bit_cast<Pack<Stored, sizeof(Bits) / sizeof(Stored)>>(bits)[lane]);
+  }
+}
+
 template <class Accumulator>
 JAXPAD_DEVICE typename Accumulator::Stored narrow(const Accumulator& accumulator,
                                                   typename Accumulator::Sum sum) {

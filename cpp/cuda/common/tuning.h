@@ -100,6 +100,9 @@ struct Tuning {
   std::atomic<int64_t> stage_from_sectors = 3;
   // What an H100's threads can issue while memory moves a byte. It limits a staged sum.
   std::atomic<int64_t> instructions_per_byte = 10;
+  // The threads on neighbouring positions of a window product, before the next taps or channels.
+  std::atomic<int64_t> tap_run = kWarpThreads, channel_run = kBlockThreads;
+  std::atomic<int64_t> packs_per_member = 2;
   // The largest number that 32-bit indices are trusted with.
   std::atomic<int64_t> narrow_index_limit = std::numeric_limits<int32_t>::max();
 };
@@ -119,6 +122,9 @@ inline constexpr std::pair<const char*, std::atomic<int64_t> Tuning::*> kTuningN
     {"stage_from_lines", &Tuning::stage_from_lines},
     {"stage_from_sectors", &Tuning::stage_from_sectors},
     {"instructions_per_byte", &Tuning::instructions_per_byte},
+    {"tap_run", &Tuning::tap_run},
+    {"channel_run", &Tuning::channel_run},
+    {"packs_per_member", &Tuning::packs_per_member},
     {"narrow_index_limit", &Tuning::narrow_index_limit},
 };
 
