@@ -103,6 +103,12 @@ struct Tuning {
   // The threads on neighbouring positions of a window product, before the next taps or channels.
   std::atomic<int64_t> tap_run = kWarpThreads, channel_run = kBlockThreads;
   std::atomic<int64_t> packs_per_member = 2;
+  // A resize's tile reads and writes this many elements, or fewer to make this many tiles.
+  std::atomic<int64_t> resize_tile = 32 << 10, resize_tiles = 1024;
+  // The outputs along a pass's axis over which a thread spreads the cost of finding its place.
+  std::atomic<int64_t> resize_outputs_per_thread = 8;
+  // A pass gives its threads repeats if this many still have work.
+  std::atomic<int64_t> resize_repeat_from = kBlockThreads / 2;
   // The largest number that 32-bit indices are trusted with.
   std::atomic<int64_t> narrow_index_limit = std::numeric_limits<int32_t>::max();
 };
@@ -125,6 +131,10 @@ inline constexpr std::pair<const char*, std::atomic<int64_t> Tuning::*> kTuningN
     {"tap_run", &Tuning::tap_run},
     {"channel_run", &Tuning::channel_run},
     {"packs_per_member", &Tuning::packs_per_member},
+    {"resize_tile", &Tuning::resize_tile},
+    {"resize_tiles", &Tuning::resize_tiles},
+    {"resize_outputs_per_thread", &Tuning::resize_outputs_per_thread},
+    {"resize_repeat_from", &Tuning::resize_repeat_from},
     {"narrow_index_limit", &Tuning::narrow_index_limit},
 };
 

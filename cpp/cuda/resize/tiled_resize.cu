@@ -22,10 +22,14 @@ constexpr int kMaxTaps = 128;
 constexpr int kScratchBytes = 32 << 10, kMaxTableEntries = 1024;
 // Neighbours on the last axis that a thread takes at once, where their addresses allow it.
 constexpr int kPack = 4;
-// The outputs along a pass's axis over which a thread spreads the cost of finding its place.
-constexpr int kMaxOutputsPerThread = 8;
-// In elements read and written. A tile shrinks below the first only to fill the device.
-constexpr int64_t kLargeTile = 32 << 10, kSmallTile = 2 << 10, kEnoughTiles = 1024;
+// In elements read and written. A tile shrinks to this only to fill the device.
+constexpr int64_t kSmallTile = 2 << 10;
+
+// The outputs that share a thread's weights and the cost of finding its place.
+JAXPAD_INLINE constexpr int repeats_of(int lanes) { return lanes == 1 ? 8 : 4; }
+
+template <int kLanes, int kRepeats>
+struct Shape {};
 
 struct Axis {
   DeviceBand band;
@@ -44,6 +48,9 @@ struct Pass {
   int32_t axis, items, lanes;
   int32_t source, target;  // places in the scratch memory
   Step steps[kMaxTiledAxes];
+  // An item's repeats are as many steps apart as their axis has items, so threads stay neighbours.
+  int32_t repeat_axis = -1, repeat_extent = 0;  // in steps
+  int32_t source_repeat = 0, target_repeat = 0;
 };
 
 struct Tiling {
@@ -56,7 +63,7 @@ struct Tiling {
 template <class Source, class Target>
 struct TiledResize {
   static constexpr const char* kFamily = "tiled_resize";
-  static constexpr int kMinBlocks = 4;
+  static constexpr int kMinBlocks = 3;
   using Real = typename Source::Sum;
 
   struct Shared {
@@ -81,28 +88,37 @@ struct TiledResize {
       const Pass& pass = tiling.passes[index];
       const bool is_last = index + 1 == tiling.pass_count;
       block.each_thread([&](int thread) {
-        for (int item = thread; item < pass.items; item += kBlockThreads) {
-          if constexpr (kIsCommon<Source>) {
-            if (pass.lanes == kPack) {
-              index == 0 ? resize_item<kPack, true>(block.shared, pass, item, is_last)
-                         : resize_item<kPack, false>(block.shared, pass, item, is_last);
-              continue;
-            }
-          }
-          index == 0 ? resize_item<1, true>(block.shared, pass, item, is_last)
-                     : resize_item<1, false>(block.shared, pass, item, is_last);
-        }
+        index == 0 ? choose_items<true>(block.shared, pass, thread, is_last)
+                   : choose_items<false>(block.shared, pass, thread, is_last);
       });
     }
+  }
+
+  template <bool kIsFirst>
+  JAXPAD_DEVICE void choose_items(Shared& shared, const Pass& pass, int thread, bool is_last) const {
+    const auto run = [&]<int kLanes, int kRepeats>(Shape<kLanes, kRepeats>) {
+      JAXPAD_DEVICE_UNROLL(1)
+      for (int item = thread; item < pass.items; item += kBlockThreads) {
+        resize_item<kLanes, kRepeats, kIsFirst>(shared, pass, item, is_last);
+      }
+    };
+    if constexpr (kIsCommon<Source>) {
+      if (pass.repeat_axis >= 0) {
+        return pass.lanes == 1 ? run(Shape<1, repeats_of(1)>{}) : run(Shape<kPack, repeats_of(kPack)>{});
+      }
+      if (pass.lanes == kPack) return run(Shape<kPack, 1>{});
+    }
+    run(Shape<1, 1>{});
   }
 
   JAXPAD_DEVICE void locate(Shared& shared, int tile, int thread) const {
     for (int index = tiling.rank - 1; index >= 0; --index) {
       const Axis& axis = tiling.axes[index];
       const DeviceBand& band = axis.band;
-      const int64_t begin =
-          lesser(int64_t{axis.tiles.remainder(tile)} * axis.tile, band.outputs - axis.tile);
+      const int digit = axis.tiles.remainder(tile);
       tile = axis.tiles.quotient(tile);
+      if (thread >= (band.passes_through() ? 1 : axis.tile)) continue;
+      const int64_t begin = lesser(int64_t{digit} * axis.tile, band.outputs - axis.tile);
       int64_t origin = band.first(begin) & -int64_t{axis.alignment};
       if (!band.wraps) origin = lesser(origin, band.size - axis.span);
       if (thread == 0) shared.begins[index] = begin, shared.starts[index] = band.wrapped(origin);
@@ -114,17 +130,23 @@ struct TiledResize {
     }
   }
 
-  // An item is a few outputs along the pass's axis, by kLanes along the last one.
-  template <int kLanes, bool kIsFirst>
+  // An item is a few outputs along the pass's axis, by kLanes along the last one, by kRepeats that
+  // have the same weights.
+  template <int kLanes, int kRepeats, bool kIsFirst>
   JAXPAD_DEVICE void resize_item(Shared& shared, const Pass& pass, int item, bool is_last) const {
-    int64_t from = 0, to = 0;
-    int output = 0;
+    std::conditional_t<kIsFirst, int64_t, int> from = 0;
+    int64_t to = 0;
+    int output = 0, repeats = 1;
+    JAXPAD_DEVICE_UNROLL(1)
     for (int index = tiling.rank - 1; index >= 0; --index) {
       const Pass::Step& step = pass.steps[index];
-      const int rest = step.items.quotient(item),
-                at = (item - rest * step.items.value()) * step.length;
+      const int rest = step.items.quotient(item), digit = item - rest * step.items.value();
+      const int at = digit * step.length;
       item = rest;
       to += (is_last ? shared.begins[index] + at : at) * step.target_stride;
+      if (kRepeats > 1 && index == pass.repeat_axis) {
+        repeats = step.items.quotient(pass.repeat_extent - 1 - digit) + 1;
+      }
       if (index == pass.axis) {
         output = at;
       } else {
@@ -133,20 +155,30 @@ struct TiledResize {
       }
     }
 
+    using Values = Pack<Real, kLanes>;
     const Axis& axis = tiling.axes[pass.axis];
     const Pass::Step& along = pass.steps[pass.axis];
     const int taps = axis.band.taps, end = lesser(output + along.length, axis.tile);
+    // A repeat past the end reads the last one again, so that no load needs a test.
+    int offsets[kRepeats];
+    JAXPAD_DEVICE_UNROLL()
+    for (int r = 0; r < kRepeats; ++r) offsets[r] = lesser(r, repeats - 1) * pass.source_repeat;
+    JAXPAD_DEVICE_UNROLL(1)
     for (; output < end; ++output, to += along.target_stride) {
       const Real* row = weights + shared.rows[axis.entries + output];
       const int first = shared.firsts[axis.entries + output];
-      Pack<Real, kLanes> sums{};
-      const auto add = [&](int tap, auto value_of) {
+      Values sums[kRepeats] = {};
+      const auto add = [&](int tap, auto values_of) {
         const Real weight = load(row + tap);
         JAXPAD_DEVICE_UNROLL()
-        for (int lane = 0; lane < kLanes; ++lane) {
-          // A select, not a branch, so that the loads of several taps are in flight together.
-          const Real sum = std::fma(value_of(lane), weight, sums[lane]);
-          sums[lane] = weight != 0 ? sum : sums[lane];
+        for (int r = 0; r < kRepeats; ++r) {
+          const Values values = values_of(offsets[r]);
+          JAXPAD_DEVICE_UNROLL()
+          for (int lane = 0; lane < kLanes; ++lane) {
+            // A select, not a branch, so that the loads of several taps are in flight together.
+            const Real sum = std::fma(values[lane], weight, sums[r][lane]);
+            sums[r][lane] = weight != 0 ? sum : sums[r][lane];
+          }
         }
       };
       if constexpr (kIsFirst) {
@@ -154,29 +186,37 @@ struct TiledResize {
         const int room = lesser<int64_t>(axis.band.size - input, taps);
         const auto* straight = source + from + input * along.source_stride;
         const int64_t turn = axis.band.size * along.source_stride;
-        JAXPAD_DEVICE_UNROLL(4)
+        JAXPAD_DEVICE_UNROLL((kRepeats > 1 ? 2 : 4))
         for (int tap = 0; tap < taps; ++tap) {
           const auto* at = straight + (tap * along.source_stride - (tap < room ? 0 : turn));
-          const auto elements =
-              load(reinterpret_cast<const Pack<typename Source::Stored, kLanes>*>(at));
-          add(tap, [&](int lane) { return widen(source_type, elements[lane]); });
+          add(tap, [&](int offset) {
+            using Bits = Unit<sizeof(*at) * kLanes>;
+            const Bits bits = load(reinterpret_cast<const Bits*>(advance(at, offset)));
+            Values values;
+            JAXPAD_DEVICE_UNROLL()
+            for (int lane = 0; lane < kLanes; ++lane) values[lane] = widen_lane(source_type, bits, lane);
+            return values;
+          });
         }
       } else {
-        const int stride = along.source_stride, at = pass.source + int(from) + first * stride;
-        JAXPAD_DEVICE_UNROLL(2)
-        for (int tap = 0; tap < taps; ++tap) {
-          const auto values =
-              reinterpret_cast<const Pack<Real, kLanes>&>(shared.scratch[at + tap * stride]);
-          add(tap, [&](int lane) { return values[lane]; });
+        const int stride = along.source_stride;
+        const Real* at = shared.scratch + pass.source + from + first * stride;
+        JAXPAD_DEVICE_UNROLL((kRepeats > 1 ? 1 : 2))
+        for (int tap = 0; tap < taps; ++tap, at += stride) {
+          add(tap, [&](int offset) { return reinterpret_cast<const Values&>(at[offset]); });
         }
       }
-      if (is_last) {
-        Pack<typename Target::Stored, kLanes> rounded;
-        JAXPAD_DEVICE_UNROLL()
-        for (int lane = 0; lane < kLanes; ++lane) rounded[lane] = narrow(target_type, sums[lane]);
-        store(reinterpret_cast<decltype(rounded)*>(target + to), rounded);
-      } else {
-        reinterpret_cast<Pack<Real, kLanes>&>(shared.scratch[pass.target + int(to)]) = sums;
+      JAXPAD_DEVICE_UNROLL()
+      for (int r = 0; r < kRepeats; ++r) {
+        if (r >= repeats) break;
+        if (is_last) {
+          Pack<typename Target::Stored, kLanes> rounded;
+          JAXPAD_DEVICE_UNROLL()
+          for (int lane = 0; lane < kLanes; ++lane) rounded[lane] = narrow(target_type, sums[r][lane]);
+          store(reinterpret_cast<decltype(rounded)*>(advance(target + to, r * pass.target_repeat)), rounded);
+        } else {
+          reinterpret_cast<Values&>(shared.scratch[pass.target + int(to) + r * pass.target_repeat]) = sums[r];
+        }
       }
     }
   }
@@ -185,9 +225,10 @@ struct TiledResize {
 // Chooses the tile, and lays out the passes over it.
 class Tiler {
  public:
-  Tiler(const resize::Plan& plan, bool may_pack)
+  Tiler(const resize::Plan& plan, bool may_pack, bool may_repeat)
       : plan_(plan),
         rank_(plan.axes.size()),
+        may_repeat_(may_repeat),
         packs_source_(may_pack && plan.axes.back().size % kPack == 0),
         packs_target_(may_pack && plan.axes.back().outputs % kPack == 0),
         order_(resize::order_axes(plan, [&](int axis) {
@@ -202,9 +243,9 @@ class Tiler {
         plan_, [&](const Extents& tile) { return cost(padded(tile)); },
         [&](const Extents& tile, double) {
           const double work = volume(spans(padded(tile))) + volume(tile);
-          const bool is_crowded = plan_.target_elements > kEnoughTiles * volume(tile);
+          const bool is_crowded = plan_.target_elements > tuning.resize_tiles * volume(tile);
           return !fits(padded(tile)) ||
-                 (work > (is_crowded ? kLargeTile : kSmallTile) && volume(tile) > kBlockThreads);
+                 (work > (is_crowded ? tuning.resize_tile.load() : kSmallTile) && volume(tile) > kBlockThreads);
         });
     if (!fits(padded(tile))) return {};
     return lay_out(padded(tile));
@@ -297,25 +338,52 @@ class Tiler {
       is_last_axis_resized |= along == rank_ - 1;
       Pass& pass = tiling.passes[index] = {
           along, 1, packs ? kPack : 1, places[(index + 1) % 2], places[index % 2], {}};
-      // Neighbouring threads must stay on neighbouring elements, and every thread should have work.
-      const bool is_wide = product(after, along + 1, rank_) >= kWarpThreads;
-      const int64_t each = product(after, 0, rank_) / (pass.lanes * kBlockThreads);
-      const int64_t length = is_wide ? std::clamp<int64_t>(each, 1, kMaxOutputsPerThread) : 1;
+      Extents counts = after;
+      counts[rank_ - 1] /= pass.lanes;
       for (int axis = 0; axis < rank_; ++axis) {
-        const int item = axis == along ? length : axis == rank_ - 1 ? pass.lanes : 1;
-        const int64_t items = ceil_div<int64_t>(after[axis], item);
-        pass.items *= items;
-        pass.steps[axis] = {Divisor<int32_t>(items), item,
+        pass.steps[axis] = {{}, axis == rank_ - 1 ? pass.lanes : 1,
                             product(index == 0 ? sizes : before, axis + 1, rank_),
                             product(index + 1 == order_.size() ? outputs : after, axis + 1, rank_)};
       }
+      if (may_repeat_) choose_repeats(pass, counts, index == 0);
+      // Neighbouring threads must stay on neighbouring elements, and every thread should have work.
+      if (product(counts, along + 1, rank_) * pass.lanes >= kWarpThreads) {
+        const int64_t each = product(counts, 0, rank_) / kBlockThreads;
+        pass.steps[along].length = std::clamp<int64_t>(each, 1, tuning.resize_outputs_per_thread);
+        counts[along] = ceil_div<int64_t>(counts[along], pass.steps[along].length);
+      }
+      for (int axis = 0; axis < rank_; ++axis) pass.steps[axis].items = Divisor<int32_t>(counts[axis]);
+      pass.items = product(counts, 0, rank_);
     });
     return tiling;
   }
 
+  // Takes the axis that leaves the fewest repeats idle, and divides its count of items.
+  void choose_repeats(Pass& pass, Extents& counts, bool is_first) const {
+    const int repeats = repeats_of(pass.lanes);
+    if (product(counts, 0, rank_) < tuning.resize_repeat_from * repeats) return;
+    double most = 0.3;
+    for (int axis = 0; axis < rank_; ++axis) {
+      const Pass::Step& step = pass.steps[axis];
+      const int64_t items = ceil_div<int64_t>(counts[axis], repeats), apart = items * step.length;
+      const double busy = double(counts[axis]) / (items * repeats);
+      const double reach = double(repeats) * apart * greater(step.source_stride, step.target_stride);
+      // Shorter runs of neighbouring threads would waste sectors.
+      const bool is_short = apart * product(counts, axis + 1, rank_) * (axis == rank_ - 1 ? 1 : pass.lanes) < kWarpThreads / 2;
+      if (axis == pass.axis || (is_first && plan_.axes[axis].wraps) || busy <= most || is_short ||
+          reach > tuning.narrow_index_limit) {
+        continue;
+      }
+      most = busy, pass.repeat_axis = axis, pass.repeat_extent = counts[axis];
+      pass.source_repeat = apart * step.source_stride;
+      pass.target_repeat = apart * step.target_stride;
+    }
+    if (pass.repeat_axis >= 0) counts[pass.repeat_axis] = ceil_div<int64_t>(pass.repeat_extent, repeats);
+  }
+
   const resize::Plan& plan_;
   const int rank_;
-  const bool packs_source_, packs_target_;
+  const bool may_repeat_, packs_source_, packs_target_;
   const std::vector<int> order_;
 };
 
@@ -328,7 +396,7 @@ bool launch_tiled_resize(const resize::Plan& plan, const Buffers& buffers,
     const int bytes = kPack * byte_width(plan.source);
     const bool may_pack =
         kIsCommon<Source> && is_aligned(buffers.source, bytes) && is_aligned(buffers.target, bytes);
-    if (!(tiling = Tiler(plan, may_pack).tiling())) return;
+    if (!(tiling = Tiler(plan, may_pack, kIsCommon<Source>).tiling())) return;
     using Target = decltype(result_accumulator(source));
     launch(TiledResize<Source, Target>{*tiling, source, result_accumulator(source),
                                        static_cast<const typename Source::Stored*>(buffers.source),
