@@ -1,7 +1,6 @@
 """The CUDA kernels, on a GPU or in the replay: every family, index width and tuning."""
 
 import collections
-import contextlib
 import functools
 
 import cases
@@ -10,25 +9,12 @@ import numpy as np
 import oracle
 import pytest
 from checks import DTYPES, assert_equal, assert_same_bits, check_against_oracle, normal, summable
+from cuda_tuning import AS_IF_LARGE, BACKEND, KERNELS, TUNINGS, needs_cuda_kernels, tuned
 
 import jaxpad
-from jaxpad._backends import native
 
-BACKEND = native.BACKENDS["cuda" if jax.default_backend() == "gpu" else "cpu"]
-KERNELS = BACKEND.module
-
-pytestmark = pytest.mark.skipif(BACKEND.name == "cpu", reason="needs a GPU or --backend=replay")
+pytestmark = needs_cuda_kernels
 in_replay = pytest.mark.skipif(BACKEND.name != "cuda_replay", reason="the replay counts launches")
-
-# Small arrays then take the paths of large ones.
-AS_IF_LARGE = {
-    "blocks_to_fill": 1,
-    "blocks_to_balance": 1,
-    "contiguous_threads": 1,
-    "interleave_from_threads": 1,
-    "instructions_per_byte": 10_000,
-}
-TUNINGS = {"usual": {}, "large": AS_IF_LARGE, "wide": AS_IF_LARGE | {"narrow_index_limit": 1}}
 
 SAME = [(1, 1)] * 2
 CASES = [
@@ -56,18 +42,6 @@ FOLDS = [
     cases.unfold((17, 9, 11), 5, (1, 2), padding=[(2, 2)] * 2, mode="edge", window_axis=1),
     cases.unfold((9, 40, 28), 8, (1, 2), strides=4, window_axis=1),
 ]
-
-
-@contextlib.contextmanager
-def tuned(changes):
-    usual = KERNELS.tuning()
-    try:
-        for name, value in changes.items():
-            KERNELS.set_tuning(name, value)
-        yield
-    finally:
-        for name, value in usual.items():
-            KERNELS.set_tuning(name, value)
 
 
 @pytest.fixture(params=TUNINGS)

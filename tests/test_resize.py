@@ -19,6 +19,7 @@ from checks import (
     normal,
     random_bits,
 )
+from cuda_tuning import TUNINGS, needs_cuda_kernels, tuned
 from hypothesis import strategies as st
 
 import jaxpad
@@ -140,6 +141,7 @@ def test_random_calls_match_the_oracle(route, part, request):
 PATTERNS = {
     "planes": ((5, 150, 120), (300, 240), "linear", {"axes": (1, 2)}),
     "planes, no period": ((3, 149, 61), (259, 131), "cubic", {"axes": (1, 2), "align": "corners"}),
+    "packs": ((3, 21, 24, 40), (50, 37), "linear", {"axes": (1, 2)}),
     "three channels": ((2, 200, 310, 3), (45, 64), "lanczos3", {"axes": (1, 2)}),
     "many channels": ((20, 30, 147), (41, 17), "cubic", {"axes": (0, 1), "mode": "reflect"}),
     "volume": ((20, 24, 28, 4), (40, 12, 56), "linear", {"axes": (0, 1, 2), "mode": "symmetric"}),
@@ -163,6 +165,14 @@ PATTERNS = {
 @pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16, np.float64])
 def test_each_memory_pattern(sizes, shape, method, options, dtype, x64):
     check(sizes, "native", shape, method, dtype=dtype, **options)
+
+
+@needs_cuda_kernels
+@pytest.mark.parametrize(("sizes", "shape", "method", "options"), PATTERNS.values(), ids=PATTERNS)
+@pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16])
+def test_each_family_of_resizes_in_large_tiles(sizes, shape, method, options, dtype):
+    with tuned(TUNINGS["large"]):
+        check(sizes, "native", shape, method, dtype=dtype, **options)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

@@ -63,7 +63,8 @@ def suite(options: argparse.Namespace) -> Commands:
 
 
 def sanitizer(options: argparse.Namespace) -> Commands:
-    tests = [*_pytest(options), "tests/test_cuda.py", "-k", "test_each_family and float32"]
+    files = [f"tests/test_{name}.py" for name in ("cuda", "cuda_products", "resize")]
+    tests = [*_pytest(options), *files, "-k", "test_each_family and float32 and not float16"]
     if options.rehearse:  # the sanitizer starts no program without a GPU
         yield Command(tests, must_print=TESTS_PASSED)
         return
@@ -95,6 +96,8 @@ def floor(options: argparse.Namespace) -> Commands:
 
 def benchmark(options: argparse.Namespace) -> Commands:
     yield from _benchmark(options, "peers")
+    for name in () if options.rehearse else ("extra", "resize", "products", "blocks"):
+        yield from _benchmark(options, "peers", name)
 
 
 def sweep(options: argparse.Namespace) -> Commands:
