@@ -19,7 +19,7 @@ target_compile_options(jaxpad_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-psabi;-ffp-contract=off>")
 
 add_library(jaxpad_core STATIC cpp/core/plan.cc cpp/core/shifts.cc
-  cpp/core/products/plan.cc cpp/core/products/tiling.cc cpp/core/resize/plan.cc)
+  cpp/core/products/plan.cc cpp/core/resize/plan.cc)
 target_link_libraries(jaxpad_core PUBLIC jaxpad_options)
 
 if(JAXPAD_NATIVE_TESTS)

@@ -10,7 +10,9 @@ from jaxpad._backends import native
 BACKEND = native.BACKENDS["cuda" if jax.default_backend() == "gpu" else "cpu"]
 KERNELS = BACKEND.module
 
-needs_cuda_kernels = pytest.mark.skipif(BACKEND.name == "cpu", reason="needs a GPU or --backend=replay")
+needs_cuda_kernels = pytest.mark.skipif(
+    BACKEND.name == "cpu", reason="needs a GPU or --backend=replay"
+)
 
 # Small arrays then take the paths of large ones.
 AS_IF_LARGE = {

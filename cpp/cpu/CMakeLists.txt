@@ -7,6 +7,7 @@ set(sources
   products/offsets.cc
   products/staging.cc
   products/tiles.cc
+  products/tiling.cc
   resize/execute.cc
   resize/schedule.cc
   runtime/kernel_cache.cc

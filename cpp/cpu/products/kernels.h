@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "core/products/tiling.h"
+#include "cpu/products/tiling.h"
 #include "cpu/simd/instruction_set.h"
 
 namespace jaxpad::products::cpu {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "core/products/tiling.h"
+#include "cpu/products/tiling.h"
 
 namespace jaxpad::products::cpu {
 

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "core/products/tiling.h"
 #include "cpu/products/kernels.h"
+#include "cpu/products/tiling.h"
 
 namespace jaxpad::products::cpu {
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/products/tiling.h"
+#include "cpu/products/tiling.h"
 #include "cpu/runtime/pages.h"
 #include "cpu/runtime/threading.h"
 
@@ -12,8 +12,6 @@ namespace jaxpad::products::cpu {
 
 // Most of the second-level cache of a core that has AVX2 alone.
 inline constexpr int64_t kTileBytes = 384 << 10;
-// The lists of outputs and of terms share that cache.
-inline constexpr int64_t kMaxListed = 4 << 10;
 // Waking a thread takes about as long as a tile, so each should have more than one.
 inline constexpr int64_t kMinChunksPerThread = 2;
 // Enough tasks to even out a thread that starts late, and few enough that each streams for long.
@@ -25,8 +23,7 @@ void run_tiles(const Tiling& tiling, const Arrays& arrays, int64_t begin, int64_
 // The last argument lets a test cut small arrays.
 template <class Pool>
 void execute(Pool& pool, const Plan& plan, const Arrays& arrays, int64_t tile_bytes = kTileBytes) {
-  const Tiling tiling =
-      make_tiling(plan, {tile_bytes, byte_width(plan.sum), kLanes, kMaxListed, kMaxListed});
+  const Tiling tiling = make_tiling(plan, tile_bytes);
   jaxpad::cpu::advise_huge_pages(arrays[plan.target],
                                  plan.sizes[plan.target] * byte_width(plan.elements[plan.target]));
   const int64_t count = tiling.tiles * plan.parts;

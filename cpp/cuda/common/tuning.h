@@ -102,7 +102,6 @@ struct Tuning {
   std::atomic<int64_t> instructions_per_byte = 10;
   // The threads on neighbouring positions of a window product, before the next taps or channels.
   std::atomic<int64_t> tap_run = kWarpThreads, channel_run = kBlockThreads;
-  std::atomic<int64_t> packs_per_member = 2;
   // A resize's tile reads and writes this many elements, or fewer to make this many tiles.
   std::atomic<int64_t> resize_tile = 32 << 10, resize_tiles = 1024;
   // The outputs along a pass's axis over which a thread spreads the cost of finding its place.
@@ -130,7 +129,6 @@ inline constexpr std::pair<const char*, std::atomic<int64_t> Tuning::*> kTuningN
     {"instructions_per_byte", &Tuning::instructions_per_byte},
     {"tap_run", &Tuning::tap_run},
     {"channel_run", &Tuning::channel_run},
-    {"packs_per_member", &Tuning::packs_per_member},
     {"resize_tile", &Tuning::resize_tile},
     {"resize_tiles", &Tuning::resize_tiles},
     {"resize_outputs_per_thread", &Tuning::resize_outputs_per_thread},

@@ -136,7 +136,8 @@ struct WindowProduct {
     const Index near = thread & ((1 << near_bits) - 1), far = thread >> (kBlockBits - far_bits);
     Index room = segments_per_chain;
     JAXPAD_DEVICE_UNROLL(1)
-    for (Index segment = (part << far_bits) + far; segment < segments; segment += parts << far_bits) {
+    for (Index segment = (part << far_bits) + far; segment < segments;
+         segment += parts << far_bits) {
       if (room-- == 0) add_to_totals(), room = segments_per_chain - 1;
       Origin start = origin;
       JAXPAD_DEVICE_UNROLL(1)
@@ -171,7 +172,8 @@ struct WindowProduct {
     outputs.count = digit.size.quotient(repeat_size - 1 - digit.of(item)) + 1;
     JAXPAD_DEVICE_UNROLL()
     for (int i = 0; i < kRepeats; ++i) {
-      const Index index = i < outputs.count ? axis.boundary.read(walk.coordinate + i * step) : kFill;
+      const Index index =
+          i < outputs.count ? axis.boundary.read(walk.coordinate + i * step) : kFill;
       repeats[i] = index == kFill ? -1 : Index(index * axis.first_stride);
     }
   }
@@ -250,7 +252,8 @@ struct WindowProduct {
       };
       const Sum sum = members > kWarpThreads ? add_up(TotalOf<Sum>{}) : add_up(Total{});
       visit_element<Sum>(target_element, [&]<class Target>(Target type) {
-        store(static_cast<typename Target::Stored*>(target) + Offset(outputs.target + i * output_step),
+        store(static_cast<typename Target::Stored*>(target) +
+                  Offset(outputs.target + i * output_step),
               narrow(type, sum));
       });
     }
@@ -270,7 +273,8 @@ void launch_product(const Plan& plan, const Schedule& s, const Arrays& arrays, S
   kernel.summed_count = kernel.rank, kernel.output_step = plan.parts;
   for (int number = 0; number < plan.rank; ++number) {
     if (std::ranges::count(std::span(s.summed, s.summed_count), number)) continue;
-    auto& axis = kernel.axes[number == s.repeat_axis ? kMaxAxes : kernel.rank++] = {plan, s, number};
+    auto& axis =
+        kernel.axes[number == s.repeat_axis ? kMaxAxes : kernel.rank++] = {plan, s, number};
     if (number != s.repeat_axis) continue;
     kernel.repeats_taps = s.repeats_taps;
     kernel.repeat_size = s.repeats_taps ? axis.rule.taps : axis.rule.positions;
@@ -314,7 +318,8 @@ bool launch_narrow(const Plan& plan, const Arrays& arrays, Stream stream) {
   if (!has_narrow_indices(plan, schedule) || schedule.chains > kMaxFloat32Chains) return false;
   const auto go = [&]<Packing kPacking, int... kCounts>() {
     ((schedule.packing == kPacking && schedule.repeats == kCounts
-          ? launch_product<First, Second, int32_t, kPacking, kCounts>(plan, schedule, arrays, stream)
+          ? launch_product<First, Second, int32_t, kPacking, kCounts>(plan, schedule, arrays,
+                                                                      stream)
           : void()),
      ...);
   };

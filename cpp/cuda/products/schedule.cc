@@ -15,9 +15,11 @@ using namespace jaxpad::cuda;
 // Enough to hide memory's latency on a large GPU. With fewer, a long sum gets a larger team.
 constexpr int64_t kThreadsToFill = 1 << 17;
 // A member of a team adds at least this many terms, to pay for the sum over the team.
-constexpr int64_t kLeastNearTerms = 4, kLeastFarTerms = 32;
+constexpr int64_t kLeastPacks = 2, kLeastNearTerms = 4, kLeastFarTerms = 32;
 
-int floor_log2(int64_t n) { return std::bit_width(static_cast<uint64_t>(greater<int64_t>(n, 1))) - 1; }
+int floor_log2(int64_t n) {
+  return std::bit_width(static_cast<uint64_t>(greater<int64_t>(n, 1))) - 1;
+}
 
 // The positions or the taps of one axis, where the target has them.
 struct OutputDim {
@@ -73,15 +75,16 @@ class Scheduler {
   int64_t term_distance(int number) const {
     const Access& first = access(number, schedule_.first);
     if (first.stride == 0) return access(number, schedule_.second).stride;
-    return first.stride * (access(number, plan_.target).step == 0 ? first.step
-                                                                  : std::abs(first.dilation));
+    return first.stride *
+           (access(number, plan_.target).step == 0 ? first.step : std::abs(first.dilation));
   }
 
   void choose_packing(int lanes) {
     for (int number = 0; number < plan_.rank; ++number) {
       const int64_t second = access(number, schedule_.second).stride,
                     target = access(number, plan_.target).stride;
-      const bool pairs = second == 1 && plan_.elements[schedule_.first] == plan_.elements[schedule_.second];
+      const bool pairs =
+          second == 1 && plan_.elements[schedule_.first] == plan_.elements[schedule_.second];
       if (is_window(number) || plan_.axes[number].positions % lanes != 0 ||
           access(number, schedule_.first).stride != 1 || !(pairs || second == 0)) {
         continue;
@@ -120,15 +123,18 @@ class Scheduler {
   void number_items() {
     // Those inside the innermost dimension that the second operand has are neighbours as it is.
     const auto outer = std::ranges::find(dims_, true, &OutputDim::has_second);
-    const auto rereading = std::stable_partition(outer, dims_.end(), [](auto& dim) { return dim.has_second; });
+    const auto rereading =
+        std::stable_partition(outer, dims_.end(), [](auto& dim) { return dim.has_second; });
     int64_t items = 1;
     for (auto dim = dims_.begin(); dim != dims_.end(); items *= dim++->size) {
       (dim->is_taps ? schedule_.taps : schedule_.positions)[dim->axis] = {items, dim->size};
       (dim < rereading ? schedule_.distinct : schedule_.rereads) *= dim->size;
     }
-    // Taps read the same image too, so they share a block. A short run would waste its last threads.
+    // Taps read the same image too, so they share a block. A short run would waste its last
+    // threads.
     const int most = floor_log2(plan_.target == kWeights ? tuning.tap_run : tuning.channel_run);
-    schedule_.run_bits = schedule_.rereads > 1 ? lesser(most, floor_log2(schedule_.distinct / 4)) : 0;
+    schedule_.run_bits =
+        schedule_.rereads > 1 ? lesser(most, floor_log2(schedule_.distinct / 4)) : 0;
     const int64_t run = int64_t{1} << schedule_.run_bits;
     schedule_.slots = ceil_div(schedule_.distinct, run) * run * schedule_.rereads;
   }
@@ -142,7 +148,7 @@ class Scheduler {
     for (int i = 1; i < s.summed_count; ++i) outer *= s.terms[s.summed[i]];
 
     if (s.packing == Packing::kTerms) {
-      s.near_bits = floor_log2(lesser<int64_t>(length / tuning.packs_per_member, kLineBytes / kWidestAccess));
+      s.near_bits = floor_log2(lesser<int64_t>(length / kLeastPacks, kLineBytes / kWidestAccess));
     } else if (has_neighbouring_terms(inner)) {
       s.near_bits = floor_log2(lesser<int64_t>(length / kLeastNearTerms, kWarpThreads));
     }

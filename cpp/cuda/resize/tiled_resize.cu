@@ -95,7 +95,8 @@ struct TiledResize {
   }
 
   template <bool kIsFirst>
-  JAXPAD_DEVICE void choose_items(Shared& shared, const Pass& pass, int thread, bool is_last) const {
+  JAXPAD_DEVICE void choose_items(Shared& shared, const Pass& pass, int thread,
+                                  bool is_last) const {
     const auto run = [&]<int kLanes, int kRepeats>(Shape<kLanes, kRepeats>) {
       JAXPAD_DEVICE_UNROLL(1)
       for (int item = thread; item < pass.items; item += kBlockThreads) {
@@ -104,7 +105,8 @@ struct TiledResize {
     };
     if constexpr (kIsCommon<Source>) {
       if (pass.repeat_axis >= 0) {
-        return pass.lanes == 1 ? run(Shape<1, repeats_of(1)>{}) : run(Shape<kPack, repeats_of(kPack)>{});
+        return pass.lanes == 1 ? run(Shape<1, repeats_of(1)>{})
+                               : run(Shape<kPack, repeats_of(kPack)>{});
       }
       if (pass.lanes == kPack) return run(Shape<kPack, 1>{});
     }
@@ -194,7 +196,8 @@ struct TiledResize {
             const Bits bits = load(reinterpret_cast<const Bits*>(advance(at, offset)));
             Values values;
             JAXPAD_DEVICE_UNROLL()
-            for (int lane = 0; lane < kLanes; ++lane) values[lane] = widen_lane(source_type, bits, lane);
+            for (int lane = 0; lane < kLanes; ++lane)
+              values[lane] = widen_lane(source_type, bits, lane);
             return values;
           });
         }
@@ -212,10 +215,13 @@ struct TiledResize {
         if (is_last) {
           Pack<typename Target::Stored, kLanes> rounded;
           JAXPAD_DEVICE_UNROLL()
-          for (int lane = 0; lane < kLanes; ++lane) rounded[lane] = narrow(target_type, sums[r][lane]);
-          store(reinterpret_cast<decltype(rounded)*>(advance(target + to, r * pass.target_repeat)), rounded);
+          for (int lane = 0; lane < kLanes; ++lane)
+            rounded[lane] = narrow(target_type, sums[r][lane]);
+          store(reinterpret_cast<decltype(rounded)*>(advance(target + to, r * pass.target_repeat)),
+                rounded);
         } else {
-          reinterpret_cast<Values&>(shared.scratch[pass.target + int(to) + r * pass.target_repeat]) = sums[r];
+          reinterpret_cast<Values&>(
+              shared.scratch[pass.target + int(to) + r * pass.target_repeat]) = sums[r];
         }
       }
     }
@@ -245,7 +251,8 @@ class Tiler {
           const double work = volume(spans(padded(tile))) + volume(tile);
           const bool is_crowded = plan_.target_elements > tuning.resize_tiles * volume(tile);
           return !fits(padded(tile)) ||
-                 (work > (is_crowded ? tuning.resize_tile.load() : kSmallTile) && volume(tile) > kBlockThreads);
+                 (work > (is_crowded ? tuning.resize_tile.load() : kSmallTile) &&
+                  volume(tile) > kBlockThreads);
         });
     if (!fits(padded(tile))) return {};
     return lay_out(padded(tile));
@@ -341,7 +348,8 @@ class Tiler {
       Extents counts = after;
       counts[rank_ - 1] /= pass.lanes;
       for (int axis = 0; axis < rank_; ++axis) {
-        pass.steps[axis] = {{}, axis == rank_ - 1 ? pass.lanes : 1,
+        pass.steps[axis] = {{},
+                            axis == rank_ - 1 ? pass.lanes : 1,
                             product(index == 0 ? sizes : before, axis + 1, rank_),
                             product(index + 1 == order_.size() ? outputs : after, axis + 1, rank_)};
       }
@@ -352,7 +360,8 @@ class Tiler {
         pass.steps[along].length = std::clamp<int64_t>(each, 1, tuning.resize_outputs_per_thread);
         counts[along] = ceil_div<int64_t>(counts[along], pass.steps[along].length);
       }
-      for (int axis = 0; axis < rank_; ++axis) pass.steps[axis].items = Divisor<int32_t>(counts[axis]);
+      for (int axis = 0; axis < rank_; ++axis)
+        pass.steps[axis].items = Divisor<int32_t>(counts[axis]);
       pass.items = product(counts, 0, rank_);
     });
     return tiling;
@@ -367,9 +376,12 @@ class Tiler {
       const Pass::Step& step = pass.steps[axis];
       const int64_t items = ceil_div<int64_t>(counts[axis], repeats), apart = items * step.length;
       const double busy = double(counts[axis]) / (items * repeats);
-      const double reach = double(repeats) * apart * greater(step.source_stride, step.target_stride);
+      const double reach =
+          double(repeats) * apart * greater(step.source_stride, step.target_stride);
       // Shorter runs of neighbouring threads would waste sectors.
-      const bool is_short = apart * product(counts, axis + 1, rank_) * (axis == rank_ - 1 ? 1 : pass.lanes) < kWarpThreads / 2;
+      const bool is_short =
+          apart * product(counts, axis + 1, rank_) * (axis == rank_ - 1 ? 1 : pass.lanes) <
+          kWarpThreads / 2;
       if (axis == pass.axis || (is_first && plan_.axes[axis].wraps) || busy <= most || is_short ||
           reach > tuning.narrow_index_limit) {
         continue;
@@ -378,7 +390,8 @@ class Tiler {
       pass.source_repeat = apart * step.source_stride;
       pass.target_repeat = apart * step.target_stride;
     }
-    if (pass.repeat_axis >= 0) counts[pass.repeat_axis] = ceil_div<int64_t>(pass.repeat_extent, repeats);
+    if (pass.repeat_axis >= 0)
+      counts[pass.repeat_axis] = ceil_div<int64_t>(pass.repeat_extent, repeats);
   }
 
   const resize::Plan& plan_;

@@ -1,14 +1,12 @@
-// Cuts a product into tiles that fit a fast memory, and lays out their staged copies.
+// Cuts a product into tiles that fit a cache, and lays out their staged copies.
 //
 // A kernel takes one *tile* of the target at a time, and goes through the *chunks* of its sums. For
 // each chunk it stages both operands: it copies what the chunk reads, in the sum's type and with
 // the boundary applied, so that the arithmetic is the same for every layout, stride and mode.
-// One axis is innermost in all staged copies. Vector lanes or threads run along this *lane axis*.
+// One axis is innermost in all staged copies. Vector lanes run along this *lane axis*.
 //
 // Nothing here depends on the machine or its thread count, and so no sum's order does.
 #pragma once
-
-#include <vector>
 
 #include "core/products/plan.h"
 
@@ -19,13 +17,6 @@ inline constexpr int kLanes = 16;
 
 // A sum in float32 takes at most this many terms in a row, which keeps its error under 8e-6.
 inline constexpr int kMaxChainTerms = 128;
-
-struct Budget {
-  int64_t bytes;                   // for the staged operands and target together
-  int target_bytes;                // for each element of the staged target
-  int alignment;                   // of each run of lanes, in elements
-  int64_t max_terms, max_outputs;  // of a chunk, in each lane
-};
 
 // How the positions, taps or phases of an axis are shared among tiles or among chunks.
 struct Cut {
@@ -155,9 +146,7 @@ JAXPAD_INLINE int used_length(const StagedAxis& copy, const Access& access, cons
          static_cast<int>(range.taps - 1) / copy.period * copy.shift;
 }
 
-// An array's dimensions in the order that memory has them, outermost first.
-std::vector<StagedDim> memory_order(const Plan& plan, int operand);
-
-Tiling make_tiling(const Plan& plan, const Budget& budget);
+// `tile_bytes` is for the staged operands and target together.
+Tiling make_tiling(const Plan& plan, int64_t tile_bytes);
 
 }  // namespace jaxpad::products

@@ -1,9 +1,10 @@
-#include "core/products/tiling.h"
+#include "cpu/products/tiling.h"
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <ranges>
+#include <vector>
 
 #include "core/require.h"
 
@@ -20,6 +21,8 @@ constexpr double kJumpBytes = 256;
 // The weights have a run for each tap. Up to this share, it pays to stage all with the same halo.
 // Where the taps are neighbours in memory, it pays until the halo doubles them.
 constexpr double kMaxHaloShare = 0.25;
+// A chunk's lists of outputs and of terms share the cache with its tile.
+constexpr int64_t kMaxListed = 4 << 10;
 
 int64_t round_up(int64_t value, int64_t multiple) { return ceil_div(value, multiple) * multiple; }
 
@@ -100,7 +103,7 @@ struct Estimate {
   double bytes = 0, cost = 0, terms = 1, outputs = 1;
 };
 
-Estimate estimate(const Tiling& tiling, const Budget& budget) {
+Estimate estimate(const Tiling& tiling) {
   const Plan& plan = tiling.plan;
   Estimate total;
   double tiles = 1, chunks = 1;
@@ -120,7 +123,7 @@ Estimate estimate(const Tiling& tiling, const Budget& budget) {
       runs[number] = staged_runs(tiling, number, operand);
       int64_t length = runs[number].length;
       if (number == tiling.lane_axis && (is_target || has_lanes(tiling, operand))) {
-        length = round_up(std::max(length, tiling.cuts[number].positions.extent), budget.alignment);
+        length = round_up(std::max(length, tiling.cuts[number].positions.extent), kLanes);
       }
       elements *= double(runs[number].groups) * length;
     }
@@ -133,7 +136,7 @@ Estimate estimate(const Tiling& tiling, const Budget& budget) {
       if (cut.count > 1) break;
     }
     const double jumps = kJumpBytes / (contiguous * byte_width(plan.elements[operand]));
-    total.bytes += elements * (is_target ? budget.target_bytes : byte_width(plan.sum));
+    total.bytes += elements * byte_width(plan.sum);
     total.cost += tiles * elements * (is_target ? (chunks + 1) / 2 + jumps : chunks * (1 + jumps));
   }
   return total;
@@ -148,11 +151,10 @@ bool halve(Cut& cut, int64_t size, int64_t multiple) {
 }
 
 // Halves the extent that frees the most room for the least added traffic.
-void shrink(Tiling& tiling, const Budget& budget, const Estimate& now) {
-  const auto excess = now.terms > budget.max_terms ? &Estimate::terms
-                      : now.bytes > budget.bytes || now.outputs <= budget.max_outputs
-                          ? &Estimate::bytes
-                          : &Estimate::outputs;
+void shrink(Tiling& tiling, int64_t tile_bytes, const Estimate& now) {
+  const auto excess = now.terms > kMaxListed                                ? &Estimate::terms
+                      : now.bytes > tile_bytes || now.outputs <= kMaxListed ? &Estimate::bytes
+                                                                            : &Estimate::outputs;
   Cut *best = nullptr, best_value;
   double best_price = std::numeric_limits<double>::infinity();
   for (int number = 0; number < tiling.plan.rank; ++number) {
@@ -164,7 +166,7 @@ void shrink(Tiling& tiling, const Budget& budget, const Estimate& now) {
       // An even count of positions can be taken in pairs.
       const int multiple = is_lanes ? kLanes : !is_taps && cut.extent > 2 ? 2 : 1;
       if (!halve(cut, is_taps ? axis.taps : axis.positions, multiple)) continue;
-      const Estimate then = estimate(tiling, budget);
+      const Estimate then = estimate(tiling);
       const double gain = now.*excess / then.*excess;
       const double price = gain > 1 ? (then.cost / now.cost - 1) / (gain - 1) : 1e300;
       if (price < best_price) best = &cut, best_value = cut, best_price = price;
@@ -176,10 +178,10 @@ void shrink(Tiling& tiling, const Budget& budget, const Estimate& now) {
 }
 
 // Returns the bytes that the staged arrays take.
-int64_t lay_out(Tiling& tiling, const Budget& budget) {
+int64_t lay_out(Tiling& tiling) {
   const Plan& plan = tiling.plan;
   const int64_t lanes = tiling.cuts[tiling.lane_axis].positions.extent;
-  tiling.sums_per_element = tiling.sums_lanes() ? round_up(lanes, budget.alignment) : 1;
+  tiling.sums_per_element = tiling.sums_lanes() ? round_up(lanes, kLanes) : 1;
   int64_t bytes = 0;
   for (int operand = 0; operand < kOperands; ++operand) {
     StagedArray& staged = tiling.staged[operand];
@@ -198,19 +200,18 @@ int64_t lay_out(Tiling& tiling, const Budget& budget) {
       if (dim.is_group) return staged.axes[dim.axis].is_skewed ? -1 : 0;
       return dim.axis == tiling.lane_axis ? 1 : 0;
     });
-    const int unit = has_lanes(tiling, operand) ? budget.alignment : 1;
+    const int unit = has_lanes(tiling, operand) ? kLanes : 1;
     int64_t size = 1;
     for (auto dim = order.rbegin(); dim != order.rend(); ++dim) {
       StagedAxis& axis = staged.axes[dim->axis];
       const int extent = dim->is_group ? axis.groups : axis.length;
-      // An odd pitch spreads the runs over a cache's sets, or over shared memory's banks.
+      // An odd pitch spreads the runs over a cache's sets.
       if (extent > 1 && size % (8 * unit) == 0 && has_lanes(tiling, operand)) size += unit;
       (dim->is_group ? axis.group_pitch : axis.pitch) = int(size);
       size = round_up(size * extent, unit);
     }
     staged.size = int(size);
-    bytes += size * (operand == plan.target ? budget.target_bytes * tiling.sums_per_element
-                                            : byte_width(plan.sum));
+    bytes += size * byte_width(plan.sum) * (operand == plan.target ? tiling.sums_per_element : 1);
   }
   return bytes;
 }
@@ -251,8 +252,7 @@ void list_loops(Tiling& tiling) {
   std::ranges::stable_partition(std::span(tiling.loops, tiling.loop_count), &Loop::is_shared);
 }
 
-}  // namespace
-
+// An array's dimensions in the order that memory has them, outermost first.
 std::vector<StagedDim> memory_order(const Plan& plan, int operand) {
   std::vector<StagedDim> order(2 * plan.rank);
   for (size_t i = 0; i < order.size(); ++i) order[i] = {uint8_t(i / 2), i % 2 == 0};
@@ -263,7 +263,9 @@ std::vector<StagedDim> memory_order(const Plan& plan, int operand) {
   return order;
 }
 
-Tiling make_tiling(const Plan& plan, const Budget& budget) {
+}  // namespace
+
+Tiling make_tiling(const Plan& plan, int64_t tile_bytes) {
   Tiling tiling{};
   tiling.plan = plan;
   choose_lanes_and_roles(tiling);
@@ -278,16 +280,15 @@ Tiling make_tiling(const Plan& plan, const Budget& budget) {
     std::ranges::copy(memory_order(plan, operand), tiling.staged[operand].order);
   }
   while (true) {
-    const Estimate now = estimate(tiling, budget);
-    if (now.bytes <= budget.bytes && now.terms <= budget.max_terms &&
-        now.outputs <= budget.max_outputs) {
+    const Estimate now = estimate(tiling);
+    if (now.bytes <= tile_bytes && now.terms <= kMaxListed && now.outputs <= kMaxListed) {
       Tiling laid_out = tiling;
-      if (lay_out(laid_out, budget) <= budget.bytes) {
+      if (lay_out(laid_out) <= tile_bytes) {
         number_tiles(laid_out), list_loops(laid_out);
         return laid_out;
       }
     }
-    shrink(tiling, budget, now);
+    shrink(tiling, tile_bytes, now);
   }
 }
 
