@@ -172,8 +172,9 @@ def test_paddle_takes_pytorchs_names_and_order():
     assert_array_equal(recomputed[0, 0], [0, 0, 1, 2, 2, 3])
 
 
-def test_a_numpy_align_mode_is_not_taken_for_recompute_scale_factor():
-    resized = paddle.interpolate(ramp(1, 1, 4), scale_factor=1.7, align_mode=np.int64(1))
+@pytest.mark.parametrize("kind", [np.int64, jnp.int32])
+def test_an_array_as_align_mode_is_not_taken_for_recompute_scale_factor(kind):
+    resized = paddle.interpolate(ramp(1, 1, 4), scale_factor=1.7, align_mode=kind(1))
     assert_array_equal(resized[0, 0], [0, 0, 1, 1, 2, 2])
 
 
@@ -221,6 +222,7 @@ COLUMNS = np.zeros((1, 4, 9), np.float32)
         (lambda: torch.interpolate(IMAGE, 8, mode="lanczos"), ValueError, "needs antialias"),
         (lambda: torch.interpolate(IMAGE, 8, None, "area", True), ValueError, "align_corners"),
         (lambda: torch.adaptive_avg_pool2d(IMAGE, (1, 2, 3)), ValueError, "list of 2"),
+        (lambda: paddle.interpolate(IMAGE, 8, align_mode="x"), ValueError, "must be 0 or 1"),
         (lambda: paddle.interpolate(IMAGE, 8, align_mode=2), ValueError, "must be 0 or 1"),
         (lambda: paddle.interpolate(IMAGE, 8, mode="nearest-exact"), ValueError, "must be one of"),
         (lambda: torch.interpolate(IMAGE, 8, align_corners=False), ValueError, "align_corners"),

@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 import pytest
-from checks import assert_equal
+from checks import assert_equal, make_mesh
 
 import jaxpad
 
@@ -90,3 +90,29 @@ def test_a_symbolic_axis(function):
     exported = jax.export.export(jax.jit(function))(jax.ShapeDtypeStruct(shape, np.float32))
     for x in (X[0], X[:, 0]):
         assert_equal(exported.call(x), np.asarray(function(x)))
+
+
+@pytest.mark.parametrize(
+    ("mode", "options"), [("mean", {"stat_length": 2}), ("maximum", {}), ("linear_ramp", {})]
+)
+def test_a_computed_mode_leaves_the_other_axes_alone(mode, options):
+    def pad(x):
+        return jaxpad.pad(x, 2, mode, axes=1, **options)
+
+    expected = np.pad(X, ((0, 0), (2, 2), (0, 0)), mode, **options)
+    with jax.set_mesh(make_mesh({"a": 2}, jax.sharding.AxisType.Explicit)):
+        result = pad(jax.device_put(X, jax.P("a")))
+    assert result.sharding.spec == jax.P("a", None, None)
+    assert_equal(result, expected)
+    like = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 3, 4"), X.dtype)
+    assert_equal(jax.export.export(jax.jit(pad))(like).call(X), expected)
+    assert pad(X[:0]).shape == (0, 7, 4)
+
+
+def test_an_option_that_no_axis_takes_is_refused():
+    with pytest.raises(ValueError, match="reflect_type"):
+        jaxpad.pad(X, 1, ("edge", "wrap"), axes=(0, 1), reflect_type="odd")
+
+
+def test_the_transpose_takes_a_dict_of_widths():
+    assert_equal(jaxpad.pad_transpose(X, {2: 1}), X[..., 1:-1])

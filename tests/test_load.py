@@ -114,6 +114,8 @@ def everything(x, low, high, weights):
     sliding = {"axes": (0, 1), "padding": 1, "mode": ("constant", "reflect")}
     patches = jaxpad.unfold(x, (2, 3), constant_values=(low, high), **sliding)
     x = jaxpad.fold(patches, x.shape, weights=weights, reduce="mean", **sliding)
+    x = jaxpad.window_sum(x, jaxpad.window_dot(x, x, 1, axes=1, channel_axis=()), axes=1)
+    x = jaxpad.resize(x, 9, "cubic", axes=1)
     x = jaxpad.resize_nearest(jaxpad.pad(x, 1, constant_values=low), (4, 10), axes=(0, 1))
     x = jaxpad.pixel_shuffle(x, 2, axes=1, channel_axis=0)
     x = jaxpad.upsample_nearest_transpose(x, 2, axes=1)

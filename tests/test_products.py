@@ -110,6 +110,18 @@ def test_integers_and_weak_floats_take_the_other_dtype(route):
     assert_equal(window_sum(jnp.full(3, 2.0), weights), np.array([2, 2], jnp.bfloat16))
 
 
+@pytest.mark.parametrize(
+    ("x", "weights", "expected"),
+    [
+        (np.uint16([65535, 1]), np.float16([[0.5, 0.5]]), 32768),
+        (np.int32([257, 256]), np.array([[1, -1]], jnp.bfloat16), 1),
+    ],
+)
+def test_an_integer_is_not_rounded_before_its_product(x, weights, expected, route):
+    result = jaxpad.window_sum(x, weights, axes=0, implementation=route)
+    assert_equal(result, np.array([expected], weights.dtype))
+
+
 def test_sub_byte_dtypes_take_the_xla_route():
     x, weights = jnp.array([3, 4, 5], jnp.int4), jnp.ones((1, 2), jnp.int4)
     assert jaxpad.window_sum(x, weights, axes=0).tolist() == [7, -7]

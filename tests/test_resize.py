@@ -287,6 +287,18 @@ def test_tables_that_the_program_works_out(mode, route, monkeypatch):
     check((2, 101), route, 67, "lanczos3", axes=(1,), mode=mode)
 
 
+@pytest.mark.parametrize("sizes", [(10, 7), (300_001, 200_000)])
+def test_strict_promotion(sizes, route):
+    def there_and_back(x):
+        resize = functools.partial(jaxpad.resize, shape=sizes[1], axes=0, implementation=route)
+        y, pull_back = jax.vjp(resize, x)
+        return y, pull_back(y)[0].sum()
+
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        y, total = jax.jit(there_and_back)(np.ones(sizes[0], np.float32))
+    np.testing.assert_allclose([y.min(), y.max(), total / sizes[1]], 1, rtol=1e-4)
+
+
 def test_the_native_route_is_one_kernel_and_keeps_nothing():
     x = jnp.ones((4, 64, 64, 8), jnp.bfloat16)
     function = functools.partial(jaxpad.resize, shape=(100, 30), axes=(1, 2))

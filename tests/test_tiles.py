@@ -72,8 +72,34 @@ def test_a_pointwise_function_is_right_in_the_corners_too(dtype):
 
 @pytest.mark.parametrize("size", [2, 9, 10, 14])
 def test_a_short_axis_shrinks_like_a_long_one(size):
-    x = np.ones(size, np.float32)
-    assert jaxpad.map_tiles(lambda t: t[::2], x, 16, axes=0).tolist() == x[::2].tolist()
+    x = np.arange(size, dtype=np.float32)
+    halves, quarters = jaxpad.map_tiles(lambda t: (t[::2], t[::4]), x, 16, axes=0)
+    assert (halves.tolist(), quarters.tolist()) == (x[::2].tolist(), x[::4].tolist())
+
+
+def test_a_weight_of_zero_hides_a_nan():
+    x, weights = np.arange(1, 11, dtype=np.float32), [0, 1, 1, 1]
+    actual = jaxpad.map_tiles(
+        lambda t: t.at[0].set(jnp.nan), x, 4, axes=0, overlap=2, weights=weights
+    )
+    assert actual.tolist() == [0, *x[1:]]
+
+
+def test_a_share_as_overlap_and_keys_as_results_are_refused():
+    with pytest.raises(TypeError, match="overlap counts elements"):
+        jaxpad.map_tiles(abs, np.ones(9), 4, axes=0, overlap=0.25)
+    with pytest.raises(TypeError, match="cannot be blended"):
+        jaxpad.map_tiles(lambda t: t, jax.random.split(jax.random.key(0), 9), 4, axes=0)
+
+
+def test_split_operands_in_an_explicit_mesh():
+    x = normal((4, 6))
+    with jax.set_mesh(make_mesh({"a": 4}, AxisType.Explicit)):
+        split, weights = jax.device_put((x, np.arange(1, 9, dtype=np.float32)), P("a"))
+        actual = jaxpad.map_tiles(abs, split, 8, axes=1, weights=weights)
+        np.testing.assert_allclose(actual, abs(x), rtol=1e-6)
+        with pytest.raises(ValueError, match="already split over 'a'"):
+            jaxpad.map_tiles(abs, split, 2, axes=1, batch_size=4, axis_name="a")
 
 
 def test_an_axis_too_long_to_index_is_refused():

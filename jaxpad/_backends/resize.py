@@ -45,12 +45,13 @@ def resize(target: Target, x: Array, rules: Mapping[int, Resampling], transposed
 
 @contextlib.contextmanager
 def _arrays_for(entries: float) -> Iterator[ModuleType]:
-    """NumPy, or JAX with the same 64-bit types."""
-    if entries <= _MAX_CONSTANT_ENTRIES:
-        yield np
-    else:
-        with jax.enable_x64(True):
-            yield jnp
+    """NumPy, or JAX with the same 64-bit types and rules of promotion."""
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        if entries <= _MAX_CONSTANT_ENTRIES:
+            yield np
+        else:
+            with jax.enable_x64(True):
+                yield jnp
 
 
 def _table(rule: Resampling, transposed: bool, dtype: DType) -> Array | np.ndarray:

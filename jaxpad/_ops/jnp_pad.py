@@ -3,8 +3,10 @@
 Those are the modes that make new values, and symbolic sizes under `jax.export`.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,14 +20,14 @@ type PaddedAxis = tuple[int, tuple[int, int], str | Callable[..., Array]]
 def pad(x: Array, axes: Sequence[PaddedAxis], options: Mapping[str, object]) -> Array:
     """An option that is a dict gives a `(lo, hi)` pair for each of `axes`."""
     for mode, group in itertools.groupby(sorted(axes, key=lambda a: a[0]), lambda a: a[2]):
-        widths = [(0, 0)] * x.ndim
-        for axis, (lo, hi), _ in group:
-            widths[axis] = jax.core.max_dim(lo, 0), jax.core.max_dim(hi, 0)
+        widths = {
+            axis: (jax.core.max_dim(lo, 0), jax.core.max_dim(hi, 0)) for axis, (lo, hi), _ in group
+        }
         if callable(mode):
-            x = jnp.pad(x, widths, _only_on([axis for axis, *_ in axes], mode), **options)
-        elif x.ndim:
-            is_mixed = any(other != mode for *_, other in axes)
-            x = _pad_by_name(x, widths, mode, options, is_mixed)
+            pairs = [widths.get(axis, (0, 0)) for axis in range(x.ndim)]
+            x = jnp.pad(x, pairs, _only_on(list(widths), mode), **options)
+        else:
+            x = _pad_by_name(x, widths, mode, _meant_for(mode, [m for *_, m in axes], options))
     starts, stops = [0] * x.ndim, list(x.shape)
     for axis, (lo, hi), _ in axes:
         starts[axis] -= jax.core.min_dim(lo, 0)
@@ -40,28 +42,34 @@ def _only_on(axes: Sequence[int], mode: Callable[..., Array]) -> Callable[..., A
     return lambda row, pair, axis, options: mode(row, pair, axis, options) if axis in axes else row
 
 
+def _meant_for(
+    mode: str, modes: Sequence[object], options: Mapping[str, object]
+) -> dict[str, object]:
+    """Leaves out the options that another of the modes takes, and this one does not."""
+    takers = {"constant_values": {"constant"}, "reflect_type": {"reflect", "symmetric"}}
+    others = [name for name, own in takers.items() if mode not in own and not own.isdisjoint(modes)]
+    return {name: value for name, value in options.items() if name not in others}
+
+
 def _pad_by_name(
-    x: Array,
-    widths: list[tuple[int, int]],
-    mode: str,
-    options: Mapping[str, object],
-    is_mixed: bool,
+    x: Array, widths: dict[int, tuple[int, int]], mode: str, options: Mapping[str, object]
 ) -> Array:
-    # Among several modes, these options are meant for the axes that take them.
-    takers = {"constant_values": ("constant",), "reflect_type": ("reflect", "symmetric")}
-    keywords = {
-        name: _for_all_axes(value, x.ndim) if isinstance(value, dict) else value
+    """Maps `jnp.pad` over the other axes, which it would slice even if they are split or empty."""
+    # With nothing to pad, one axis still has the options checked.
+    padded = [axis for axis, pair in widths.items() if pair != (0, 0)] or [max(widths)]
+    keywords: dict[str, Any] = {
+        name: tuple(map(value.get, padded)) if isinstance(value, dict) else value
         for name, value in options.items()
-        if not is_mixed or mode in takers.get(name, (mode,))
     }
+    function: Callable[[Array], Array] = functools.partial(
+        jnp.pad, pad_width=[widths[axis] for axis in padded], mode=mode, **keywords
+    )
+    others = [axis for axis in range(x.ndim) if axis not in padded]
+    for count, axis in reversed(list(enumerate(others))):
+        function = jax.vmap(function, axis - count, axis - count)
     try:
-        return jnp.pad(x, widths, mode, **keywords)
+        return function(x)
     except ValueError as error:
         raise BadValueError(str(error)) from None
     except TypeError as error:
         raise BadTypeError(str(error)) from None
-
-
-def _for_all_axes(pairs: dict[int, object], ndim: int) -> tuple[object, ...]:
-    """An axis that is not padded ignores its pair, so any will do."""
-    return tuple(pairs.get(axis, next(iter(pairs.values()))) for axis in range(ndim))

@@ -167,7 +167,7 @@ def _by_jnp(
 @public
 def pad_transpose(
     g: ArrayLike,
-    pad_width: Widths,
+    pad_width: Widths | dict[int, Integers],
     mode: Modes = "constant",
     *,
     axes: Integers | None = None,
@@ -187,6 +187,8 @@ def pad_transpose(
         [21  2 13]
     """
     g = arguments.array("g", g)
+    if isinstance(pad_width, dict):
+        pad_width = _for_every_axis(pad_width, axes, g.ndim)
     return _pad_transpose(g, Padding.of(pad_width, mode, axes), routes.requested(implementation, g))
 
 

@@ -177,11 +177,14 @@ def _promote(*arrays: Array) -> tuple[DType, list[Array]]:
     except ValueError as error:
         names = " and ".join(str(array.dtype) for array in arrays)
         raise BadValueError(f"JAX does not promote {names}; convert one with astype") from error
-    keeps = dtypes.is_float(dtype)
-    return dtype, [
-        x if keeps and dtypes.is_float(x.dtype) and not x.weak_type else x.astype(dtype)
-        for x in arrays
-    ]
+
+    def factor(x: Array) -> Array:
+        if x.weak_type or not dtypes.is_float(dtype):
+            return x.astype(dtype)
+        # A narrow float would round an integer before it is multiplied.
+        return x if dtypes.is_float(x.dtype) else x.astype(dtypes.accumulator(dtype))
+
+    return dtype, list(map(factor, arrays))
 
 
 def _sum_lone_channels(x: Array, other: Array, channels: tuple[int, ...]) -> Array:

@@ -71,7 +71,7 @@ def map_tiles[T](
         mode: As in `pad`, for an axis that is shorter than a tile.
         weights: `"gaussian"` as in MONAI, None for a plain mean, or an array with the result's
             tile shape. Where they sum to zero, the result is 0.
-        batch_size: How many tiles `f` is mapped over at once.
+        batch_size: How many tiles `f` is mapped over at once. Compiling takes time in proportion.
         axis_name: An axis of the current mesh, over which each batch of tiles is split.
 
     Examples:
@@ -84,14 +84,24 @@ def map_tiles[T](
     spatial = checks.axes(arguments.integers("axes", axes), x.ndim)
     grid = _grid(x.shape, spatial, tile_shape, overlap)
     batch = _batch_size(batch_size, math.prod(a.tiles for a in grid), axis_name)
-    widths = [(a.lo, a.hi) for a in grid]
-    modes = checks.per_axis("mode", arguments.modes(mode), spatial)
-    x = pad(x, widths, [mode.value for mode in modes], axes=spatial)
-    return _blend(f, x, grid, weights, batch, axis_name)
+    modes = [mode.value for mode in checks.per_axis("mode", arguments.modes(mode), spatial)]
+    x = _split(x, dict.fromkeys(spatial))
+    if axis_name and axis_name in jax.tree.leaves(sharding.partitions(jax.typeof(x))):
+        raise BadValueError(f"x is already split over {axis_name!r}, so leave out axis_name")
+
+    def padded(grid: Sequence[_TiledAxis]) -> Array:
+        return pad(x, [(a.lo, a.hi) for a in grid], modes, axes=spatial)
+
+    if any(a.lo for a in grid):
+        likes = jax.eval_shape(lambda: f(_read(padded(grid), grid, jnp.int32(0))))
+        grid = _aligned(grid, [like.shape for like in jax.tree.leaves(likes)], x.ndim)
+    return _blend(f, padded(grid), grid, weights, batch, axis_name)
 
 
 def _grid(shape: Shape, axes: Shape, tile_shape: Integers, overlap: Integers) -> list[_TiledAxis]:
     tiles = checks.at_least("tile_shape", arguments.integers("tile_shape", tile_shape), axes, 1)
+    if isinstance(overlap, float) and 0 < overlap < 1:
+        raise BadTypeError(f"overlap counts elements; multiply {overlap} by the tile's size")
     overlaps = checks.at_least("overlap", arguments.integers("overlap", overlap), axes, 0)
     grid = []
     for axis, tile, shared in zip(axes, tiles, overlaps, strict=True):
@@ -105,6 +115,15 @@ def _grid(shape: Shape, axes: Shape, tile_shape: Integers, overlap: Integers) ->
             _TiledAxis(axis, size + short, tile, tile - shared, short // 2, short - short // 2)
         )
     return _addressable(grid)
+
+
+def _aligned(grid: Sequence[_TiledAxis], shapes: Sequence[Shape], ndim: int) -> list[_TiledAxis]:
+    """Moves padding from before a short axis to after it, until shrunk tiles start on the data."""
+    aligned = []
+    for a, *results in zip(grid, *(_scaled(grid, shape, ndim) for shape in shapes), strict=True):
+        moved = a.lo % math.lcm(*(Fraction(result.tile, a.tile).denominator for result in results))
+        aligned.append(a._replace(lo=a.lo - moved, hi=a.hi + moved))
+    return aligned
 
 
 def _batch_size(given: int, tiles: int, axis_name: str | None) -> int:
@@ -131,7 +150,7 @@ def _blend[T](
     batch: int,
     axis_name: str | None,
 ) -> T:
-    x, count = _split(x, {a.axis: None for a in grid}), math.prod(a.tiles for a in grid)
+    count, may_mask = math.prod(a.tiles for a in grid), not isinstance(weights, str | None)
 
     def run_batch(first: Array) -> T:
         tiles = jnp.stack([_read(x, grid, first + i) for i in range(batch)])
@@ -139,6 +158,8 @@ def _blend[T](
         return jax.tree.map(lambda y: _split(y, {0: None}), results)
 
     likes, tree = jax.tree.flatten(jax.eval_shape(run_batch, np.int32(0)))
+    if any(dtypes.is_key(like.dtype) for like in likes):
+        raise BadTypeError("f returns PRNG keys, which cannot be blended")
     grids = [_scaled(grid, like.shape[1:], x.ndim) for like in likes]
     tile_weights = _tile_weights(weights, grid, likes)
     summed = list(map(_summed_weights, tile_weights, grids))
@@ -153,7 +174,10 @@ def _blend[T](
                 # Dividing the weights spares a pass over the result. The barrier keeps XLA from
                 # dividing again for each channel.
                 share = lax.optimization_barrier(xla.divide(w, _read(total, scaled, first + i)))
-                term = y[i].astype(wide) * share.astype(wide)
+                tile = y[i].astype(wide)
+                if may_mask:  # a weight of zero hides even a NaN
+                    tile = jnp.where((share == 0) & ~jnp.isfinite(tile), 0, tile)
+                term = tile * share.astype(wide)
                 # The last batch is made up with repeats of the last tile.
                 listed.append(jnp.where(first + i < count, term, 0) if count % batch else term)
         return terms
@@ -239,6 +263,7 @@ def _tile_weights(
             )
         if dtypes.is_complex(weights.dtype):
             raise BadTypeError(f"weights must be real, got {weights.dtype}")
+        weights = _split(weights, dict.fromkeys(range(weights.ndim)))
     found = []
     for like, shape, size in zip(likes, shapes, sizes, strict=True):
         w = resize_nearest(weights, size, axes=range(len(axes)))

@@ -185,7 +185,7 @@ def interpolate(
     name: str | None = None,
 ) -> Array:
     """Resizes the spatial axes. uint8 is rounded down and saturated, and stays uint8."""
-    if not (type(align_mode) is int or isinstance(align_mode, np.integer)):
+    if isinstance(align_mode, bool | np.bool_ | None):
         # Paddle also takes PyTorch's order for the sixth and seventh arguments.
         recompute_scale_factor, align_mode = bool(align_mode), 0
         if isinstance(data_format, bool):

@@ -108,7 +108,8 @@ struct Tuning {
   std::atomic<int64_t> resize_outputs_per_thread = 8;
   // A pass gives its threads repeats if this many still have work.
   std::atomic<int64_t> resize_repeat_from = kBlockThreads / 2;
-  // The largest number that 32-bit indices are trusted with.
+  // The largest number that 32-bit indices are trusted with. Unlike the others, it can change the
+  // order of a window product's sum.
   std::atomic<int64_t> narrow_index_limit = std::numeric_limits<int32_t>::max();
 };
 

@@ -143,7 +143,7 @@ class Scheduler {
     Schedule& s = schedule_;
     if (s.summed_count == 0) return;
     const int inner = s.summed[0];
-    const int64_t length = s.terms[inner];
+    const int64_t length = s.terms[inner], items = s.distinct * s.rereads;
     int64_t outer = 1;
     for (int i = 1; i < s.summed_count; ++i) outer *= s.terms[s.summed[i]];
 
@@ -154,10 +154,10 @@ class Scheduler {
     }
     const int64_t steps = ceil_div(length, int64_t{1} << s.near_bits);
     // Neighbouring threads keep a few neighbouring items, so that they read whole sectors.
-    const int kept = s.near_bits > 0 ? s.near_bits : floor_log2(lesser<int64_t>(s.slots, 8));
+    const int kept = s.near_bits > 0 ? s.near_bits : floor_log2(lesser<int64_t>(items, 8));
     const auto each = [&] { return steps * outer / (plan_.parts << s.far_bits); };
     while (s.far_bits + kept < kBlockBits && each() >= 2 * kLeastFarTerms &&
-           (s.slots * plan_.parts < kThreadsToFill >> (s.near_bits + s.far_bits) ||
+           (items * plan_.parts < kThreadsToFill >> (s.near_bits + s.far_bits) ||
             each() > kChainTerms * kMaxFloat32Chains / (4 * s.lanes))) {
       ++s.far_bits;
     }

@@ -2,7 +2,7 @@
 //
 // An *item* is what one thread sums: one output, or a pack of neighbours, or a few *repeats* that
 // have the same second operand. Where items are few, or their terms lie side by side in memory, a
-// *team* of threads shares each. Only shapes decide this, so a sum's order is the same on any GPU.
+// *team* of threads shares each. No property of the card decides this, or a sum's order.
 #pragma once
 
 #include "core/products/plan.h"
