@@ -1,5 +1,6 @@
 # The long checks. docs/testing.md says what each one shows.
-.PHONY: fuzz fuzz-jax fuzz-native fuzz-boundary sanitize sanitize-threads test-arm test-large
+.PHONY: fuzz fuzz-jax fuzz-native fuzz-boundary sanitize sanitize-modules sanitize-threads
+.PHONY: test-arm test-large
 
 SEED ?= 0
 JAX_CASES ?= 3000
@@ -43,6 +44,18 @@ fuzz-native: | $(CMAKE)
 sanitize: | $(CMAKE)
 	$(call build_driver,address,-Og $(MEMORY_CHECKS) $(QUICK_BUILD),$(WITH_REPLAY))
 	build/address/driver $(SEED) $(SANITIZE_CASES) $(JOBS) > build/address/counts
+
+# The driver has no smooth resize or window product, so these run through Python.
+SANITIZED_PYTEST = ASAN_OPTIONS=detect_leaks=0 \
+  LD_PRELOAD="$(foreach name,asan stdc++,$(shell $(CXX) -print-file-name=lib$(name).so))" \
+  $(VENV)-address/bin/pytest -n $(JOBS) --capture=sys -k "not xla" $(ARGS) \
+  tests/test_resize.py tests/test_products.py tests/test_cuda_products.py
+sanitize-modules:
+	CXXFLAGS="-Og $(MEMORY_CHECKS) $(QUICK_BUILD)" $(MAKE) $(VENV)-address/installed \
+	  VENV=$(VENV)-address EXTRAS=test GPU_EXTRA= JAXPAD_CUDA=OFF \
+	  PIP_FLAGS="-Ccmake.define.JAXPAD_CUDA_REPLAY=ON -Ccmake.build-type=None"
+	$(SANITIZED_PYTEST) --backend=cpu
+	$(SANITIZED_PYTEST) --backend=replay
 
 sanitize-threads: | $(CMAKE)
 	$(call build_driver,thread,-Og -g1 -fsanitize=thread)
