@@ -24,6 +24,15 @@ _MAX_CONSTANT_ENTRIES = 2**19
 _MAX_UNROLLED_TAPS = 8
 # A loop adds the others, in so few steps that its rounding errors stay near 1e-6.
 _MAX_PARTS = 32
+# On a GPU, XLA makes one kernel of this many taps on all axes together, as in a linear enlargement.
+_MAX_FUSED_TAPS = 8
+
+
+def fusion(platform: str, rules: Mapping[int, Resampling], transposed: bool) -> str | None:
+    """Why a kernel's speed would not make up for the fusion that it prevents."""
+    taps = math.prod(rule.band(transposed).taps for rule in rules.values())
+    is_fused = platform == "cuda" and taps <= _MAX_FUSED_TAPS
+    return "XLA fuses it with its neighbours" if is_fused else None
 
 
 def resize(target: Target, x: Array, rules: Mapping[int, Resampling], transposed: bool) -> Array:

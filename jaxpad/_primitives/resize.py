@@ -41,6 +41,9 @@ class Resize(Operator, name="resize"):
     def obstacle(self, avals: Sequence[ShapedArray]) -> str | None:
         return super().obstacle(avals) or lowering.too_many_axes(len(self.spatial))
 
+    def fusion(self, platform: str, avals: Sequence[ShapedArray]) -> str | None:
+        return resize.fusion(platform, self.spatial, self.transposed)
+
     def implement(self, target: Target, operands: Sequence[Array]) -> Array:
         return resize.resize(target, operands[0], self.spatial, self.transposed)
 
