@@ -58,6 +58,8 @@ inline constexpr int kBlockLines = 4;
 // With more lone shuffles than this for each byte read or written, decoding them takes longer than
 // memory does, and lines are written in blocks. With fewer, one stream suits memory better.
 inline constexpr double kMaxLoneShufflesPerByte = 1.0 / 32;
+// Starting a loop takes as long as this many lone shuffles, and a block of lines shares that too.
+inline constexpr int kLoneShufflesPerLoop = 3;
 // A call this small runs from the cache: it needs no prefetching, and always gains from blocks.
 inline constexpr int64_t kMaxSmallCallBytes = 256 << 10;
 // Rows summed in one call to the interpreter. Further calls carry the sums in memory.

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "cpu/tuning.h"
+
 namespace jaxpad::cpu {
 namespace {
 
@@ -54,6 +56,7 @@ Program Assembler::assemble(Format format, int64_t elements,
       ++last->vectors;
     } else {
       program.loops.push_back(loop);
+      program.lone_shuffles += kLoneShufflesPerLoop;
     }
   }
   return program;

@@ -33,8 +33,9 @@ struct Loop {
 struct Program {
   std::vector<Loop> loops;
   std::vector<Step> steps;
-  int64_t reach = 0;                        // the offset of its last load from the source
-  int64_t shuffles = 0, lone_shuffles = 0;  // in one run: all, and those outside repeating loops
+  int64_t reach = 0;  // the offset of its last load from the source
+  // In one run: all, and those outside repeating loops, with a few for starting each loop.
+  int64_t shuffles = 0, lone_shuffles = 0;
 };
 
 }  // namespace jaxpad::cpu
