@@ -55,6 +55,7 @@ function(jaxpad_add_instruction_set name)
               -P ${CMAKE_CURRENT_SOURCE_DIR}/simd/check_symbols.cmake
       DEPENDS $<TARGET_OBJECTS:${target}> $<TARGET_OBJECTS:jaxpad_cpu_baseline> VERBATIM)
     add_custom_target(${target}_check DEPENDS ${name}.checked)
+    add_dependencies(${target}_check ${target} jaxpad_cpu_baseline)  # Make needs to be told
     add_dependencies(jaxpad_cpu ${target}_check)
   endif()
 endfunction()
