@@ -50,7 +50,8 @@ inline int64_t most_coordinates(const RuleSpec& rule) {
     return std::max<int64_t>(last, std::min<double>(run, rule.positions));
   }
   if (fills(rule.mode) || rule.overhang() == 0) return 1;
-  if (clamps(rule.mode)) return rule.size == 1 ? rule.span() : rule.overhang() + 1;
+  if (clamps(rule.mode))
+    return rule.size == 1 ? rule.span() : std::min(rule.span(), rule.overhang() + 1);
   const int64_t period = Boundary<int64_t>(rule.mode, rule.size).period.value();
   return ceil_div(rule.span(), period) * (period > rule.size ? 2 : 1);
 }
