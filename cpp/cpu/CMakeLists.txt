@@ -2,7 +2,6 @@ set(sources
   codegen/assembler.cc
   codegen/kernel.cc
   codegen/loads.cc
-  codegen/prefetch.cc
   codegen/tiling.cc
   products/offsets.cc
   products/staging.cc
@@ -15,6 +14,7 @@ set(sources
   runtime/scatter.cc
   runtime/walk.cc
   schedule/geometry.cc
+  schedule/lookahead.cc
   schedule/schedule.cc
   simd/instruction_set.cc
 )

@@ -38,9 +38,15 @@ inline constexpr double kCostPerLine = 4;      // and per row
 inline constexpr double kCostPerShuffle = 0.4;
 // More for a shuffle that is decoded for one vector alone.
 inline constexpr double kCostPerLoneShuffle = 0.4;
+// For a target whose lines are not whole vectors: its stores straddle cache lines, or take a detour
+// to be streamed.
+inline constexpr double kCostPerUnalignedByte = 0.015;
 // For a source that comes from the second-level cache, because it is larger than the first holds.
 inline constexpr double kCostPerByteReadAgain = 0.006;
 inline constexpr int64_t kFirstCacheBytes = 16 << 10;
+// For a block of lines whose source is larger than the second-level cache holds.
+inline constexpr double kCostPerUnprefetchedByte = 0.01;
+inline constexpr int64_t kMaxBlockSourceBytes = 512 << 10;
 
 // Limits of the search.
 
@@ -56,14 +62,21 @@ inline constexpr int64_t kMaxCacheBytes = 256 << 20;
 // The sums of a larger block would not fit in AVX2's registers.
 inline constexpr int kBlockLines = 4;
 // With more lone shuffles than this for each byte read or written, decoding them takes longer than
-// memory does, and lines are written in blocks. With fewer, one stream suits memory better.
+// memory does, and lines are written in blocks. With fewer, one line at a time suits the caches
+// better.
 inline constexpr double kMaxLoneShufflesPerByte = 1.0 / 32;
+// Aligned lines take blocks anyway if this share of the traffic is written: memory takes four
+// streams of stores faster than one.
+inline constexpr double kMinWrittenShare = 0.25;
 // Starting a loop takes as long as this many lone shuffles, and a block of lines shares that too.
 inline constexpr int kLoneShufflesPerLoop = 3;
+// A repeating loop must save this many halves of a lone shuffle, to pay for breaking the loop
+// around it.
+inline constexpr int kMinSavedByRepeating = 32;
 // A call this small runs from the cache: it needs no prefetching, and always gains from blocks.
 inline constexpr int64_t kMaxSmallCallBytes = 256 << 10;
 // Rows summed in one call to the interpreter. Further calls carry the sums in memory.
-inline constexpr int kMaxRows = 64;
+inline constexpr int kMaxRows = 256;
 
 // Two passes. See codegen/tiling.h.
 
@@ -73,18 +86,30 @@ inline constexpr double kMaxShufflesPerVector = 3;
 // A call of fewer would never pay for the search for a tile.
 inline constexpr double kMinShufflesToTile = 1 << 13;
 
-// Memory and threads.
+// Prefetching. See schedule/lookahead.h.
 
 // The processor's own prefetcher stops at each page, and follows few streams. The kernels prefetch
-// far enough ahead to cover memory's latency, and no further than the second-level cache holds.
+// at least far enough ahead to cover memory's latency.
 inline constexpr int64_t kMinLookaheadBytes = 8 << 10;
-inline constexpr int64_t kMaxLookaheadBytes = 256 << 10;
+// One core reads a fifth faster from four places than from one, unless each has only a page or two.
+inline constexpr int kPrefetchStreams = 4;
+inline constexpr int64_t kLongStretchBytes = 32 << 10;
+// A unit of the first size stays in the second-level cache. A larger one still waits nearer than
+// memory, and is better than short stretches. Lines may take most, as there is no smaller unit.
+inline constexpr int64_t kUnitBytes = 128 << 10, kMaxUnitBytes = 1 << 20,
+                         kMaxLineUnitBytes = 4 << 20;
+inline constexpr int64_t kMinStretchBytes = 2 << 10;
+// Keeps their list small.
+inline constexpr int64_t kMaxStretches = 1 << 12;
+// No round loads more, so such a unit would be mostly bytes that the map skips.
+inline constexpr int64_t kMaxPrefetchPerRound = 1 << 10;
+
+// Memory and threads.
+
 // In sizes of the last cache. A smaller target is still there when the next operation reads it.
 inline constexpr double kMinStreamedTarget = 0.75, kMinStreamedTraffic = 1.5;
 // With more, reading would pause for too long while the streaming stores go out.
 inline constexpr int64_t kStreamBytes = 1 << 10, kMaxStreamedBlockBytes = 4 << 10;
-// A loop that does not repeat is streamed only at its end.
-inline constexpr uint32_t kMaxLoneVectors = 16;
 // A result this large is likely to be freshly mapped, where page faults cost more than the work.
 inline constexpr int64_t kMinHugePageBytes = 4 << 20;
 // Waking a thread takes about as long as moving this many bytes.

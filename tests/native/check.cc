@@ -74,7 +74,7 @@ void count_paths(const cpu::Kernel& kernel, const std::string& isa, Counts& coun
   note("a short last line", geometry.dims[schedule.split].size % schedule.chunk != 0);
   note_once("two passes", kernel.code.second_pass.has_value());
   note_once("shared programs", any_segment([](auto& segment) { return segment.source_offset; }));
-  note_once("prefetching", kernel.lookahead.source_bytes > 0);
+  note_once("prefetching", kernel.lookahead.dim >= 0);
   if (!is_weighted(plan.operation)) {
     note("plain loops", any_loop([](auto& loop) { return loop.is_plain; }));
   }
@@ -97,7 +97,13 @@ void run_on_cpu(const Case& c, const Buffers& buffers, Counts& counts) {
   use_instruction_set(isa);
   const auto kernel = cache.find(c.request(), JAXPAD_CHOSEN_ISA(kInterpreter));
   count_paths(*kernel, isa, counts);
-  execute(pools[between(0, 2)], *kernel, buffers, one_of({16, 1024, 16384}), between(0, 2) == 0);
+  const bool streams = between(0, 2) == 0;
+  if (streams && kernel->isa.flush && kernel->code.schedule.slabs > 0) {
+    const Stores stores = streaming_stores(*kernel, buffers.target);
+    counts["cpu " + isa + ": streamed stores"] += stores == Stores::kStreamed;
+    counts["cpu " + isa + ": buffered stores"] += stores == Stores::kBuffered;
+  }
+  execute(pools[between(0, 2)], *kernel, buffers, one_of({16, 1024, 16384}), streams);
 }
 
 #ifdef JAXPAD_REPLAY

@@ -18,6 +18,8 @@ std::span<const Load> take_round(std::span<const Load>& loads) {
   return std::exchange(loads, loads.subspan(count)).first(count);
 }
 
+bool ends_source_round(const Step& step) { return step.ends_round && !step.reads_weights; }
+
 }  // namespace
 
 Program Assembler::assemble(Format format, int64_t elements,
@@ -43,20 +45,24 @@ Program Assembler::assemble(Format format, int64_t elements,
   }
   const size_t whole = elements / lanes;
   for (size_t i = 0; i < vectors.size();) {
-    const Steps& steps = vectors[i];
+    Steps& steps = vectors[i];
     Loop loop = find_repeats(std::span(vectors).subspan(i, std::max<size_t>(whole - i, 1)));
     loop.partial_bytes = i < whole ? 0 : elements % lanes * format.target_width;
+    Loop* const last = program.loops.empty() ? nullptr : &program.loops.back();
+    const bool may_join = last && !last->repeats && !loop.repeats && !loop.partial_bytes;
+    if (may_join && steps.empty() && last->steps > 0) {
+      steps = idle_steps(vectors[i - 1]), loop.steps = steps.size();
+    }
     i += loop.vectors;
     program.steps.insert(program.steps.end(), steps.begin(), steps.end());
-    if (!loop.is_plain) program.shuffles += int64_t{loop.vectors} * loop.steps;
-    if (!loop.repeats) program.lone_shuffles += loop.steps;
-    Loop* const last = program.loops.empty() ? nullptr : &program.loops.back();
-    if (last && !last->repeats && !loop.repeats && last->steps == loop.steps &&
-        !loop.partial_bytes && last->vectors < kMaxLoneVectors) {
-      ++last->vectors;
+    program.work.rounds += loop.vectors * std::ranges::count_if(steps, ends_source_round);
+    if (!loop.is_plain) program.work.shuffles += int64_t{loop.vectors} * loop.steps;
+    if (!loop.repeats) program.work.lone_shuffles += loop.steps;
+    if (may_join && (last->steps == 0) == steps.empty()) {
+      ++last->vectors, last->steps += loop.steps;
     } else {
       program.loops.push_back(loop);
-      program.lone_shuffles += kLoneShufflesPerLoop;
+      program.work.lone_shuffles += kLoneShufflesPerLoop;
     }
   }
   return program;
@@ -86,6 +92,17 @@ Assembler::Steps Assembler::assemble_vector(LaneTerms terms) {
     };
     add_round({find_weights(0), find_weights(1)}, true, steps);
   }
+  if (!steps.empty()) steps.back().ends_vector = true;
+  return steps;
+}
+
+// The fewest steps that serve no lane. They load where `others` do, which is known to be safe.
+Assembler::Steps Assembler::idle_steps(const Steps& others) {
+  Steps steps{others.front()};
+  if (format_.is_weighted) steps.push_back(others.back());
+  const uint32_t control = add_control(std::string(isa_.vector_bytes, kUnusedByte));
+  for (Step& step : steps) step.control = control, step.ends_round = true, step.ends_vector = false;
+  steps.back().ends_vector = true;
   return steps;
 }
 
@@ -104,14 +121,20 @@ void Assembler::add_round(Halves loads, bool reads_weights, Steps& steps) {
         std::iota(bytes, bytes + width, static_cast<char>(load.elements[lane] * width));
       });
     }
-    const auto [entry, is_new] =
-        known_controls_.try_emplace(control, known_controls_.size() * control.size());
-    step.control = entry->second;
-    if (!is_new) continue;
-    controls_.resize(step.control / kCacheLineBytes + 1);
-    memcpy(controls_.back().bytes + step.control % kCacheLineBytes, control.data(), control.size());
+    step.control = add_control(control);
   }
   steps.back().ends_round = true;
+}
+
+uint32_t Assembler::add_control(const std::string& control) {
+  const auto [entry, is_new] =
+      known_controls_.try_emplace(control, known_controls_.size() * control.size());
+  const uint32_t at = entry->second;
+  if (is_new) {
+    controls_.resize(at / kCacheLineBytes + 1);
+    memcpy(controls_.back().bytes + at % kCacheLineBytes, control.data(), control.size());
+  }
+  return at;
 }
 
 // The loop of the first vectors if enough of them repeat, and else of the first alone.
@@ -145,7 +168,9 @@ Loop Assembler::find_repeats(std::span<const Steps> vectors) const {
     }
     return step.offsets[1] - step.offsets[0] == isa_.vector_bytes - isa_.shuffle_bytes;
   });
-  return loop;
+  // Each vector saves some decoding, and a plain step its shuffle too.
+  const double saved = loop.vectors * (2 + format_.rows * loop.steps * (1 + loop.is_plain));
+  return saved >= kMinSavedByRepeating ? loop : alone;
 }
 
 }  // namespace jaxpad::cpu

@@ -17,6 +17,7 @@ class Assembler {
   struct Format {
     int source_width, lane_width, target_width;
     bool is_weighted;
+    double rows = 1;  // about how many the program runs over
   };
 
   // Adds each new control to `controls`.
@@ -33,6 +34,8 @@ class Assembler {
 
   Steps assemble_vector(LaneTerms terms);
   void add_round(Halves loads, bool reads_weights, Steps& steps);
+  Steps idle_steps(const Steps& others);
+  uint32_t add_control(const std::string& control);
   Loop find_repeats(std::span<const Steps> vectors) const;
 
   const Interpreter& isa_;

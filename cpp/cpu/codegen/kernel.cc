@@ -4,7 +4,6 @@
 #include <map>
 
 #include "cpu/codegen/assembler.h"
-#include "cpu/codegen/prefetch.h"
 #include "cpu/codegen/tiling.h"
 #include "cpu/runtime/scatter.h"
 
@@ -32,7 +31,7 @@ Code compile(const Geometry& geometry, const Interpreter& isa, const Schedule& s
   code.schedule = schedule;
   Assembler assembler(isa, code.controls);
   const Assembler::Format format{geometry.source_width, plan.extra_width(), geometry.target_width,
-                                 is_weighted(plan.operation)};
+                                 is_weighted(plan.operation), schedule.mean_rows(geometry)};
   const auto indices_in = [&](int64_t line) {
     return std::min(schedule.chunk, geometry.dims[split].size - line * schedule.chunk);
   };
@@ -60,8 +59,7 @@ Code compile(const Geometry& geometry, const Interpreter& isa, const Schedule& s
       }
       if (segment.program == code.programs.size())
         code.programs.push_back(compile_line(variant, line));
-      code.shuffles += runs * segment.lines * code.programs[segment.program].shuffles;
-      code.lone_shuffles += runs * segment.lines * code.programs[segment.program].lone_shuffles;
+      code.work.add(code.programs[segment.program].work, runs * segment.lines);
     }
   }
   const int64_t slots = tiling ? tiling->slots() : schedule.line_elements();
@@ -79,21 +77,27 @@ Code compile(const Geometry& geometry, const Interpreter& isa, const Schedule& s
   const int64_t cache_lines = (ceil_div<int64_t>(slots * width, kCacheLineBytes) + 1) | 1;
   code.second_pass = {move_line(0), move_line(schedule.lines_per_slab - 1),
                       cache_lines * kCacheLineBytes};
-  code.shuffles += schedule.lines() * code.second_pass->whole_line.shuffles;
-  code.lone_shuffles += schedule.lines() * code.second_pass->whole_line.lone_shuffles;
+  code.work.add(code.second_pass->whole_line.work, schedule.lines());
   return code;
 }
 
 // In nanoseconds per call, apart from the memory traffic.
-double cost(const Schedule& schedule, double shuffles, double lone_shuffles) {
-  return schedule.cost + shuffles * kCostPerShuffle +
-         lone_shuffles * schedule.lone_share * kCostPerLoneShuffle;
+double cost(const Schedule& schedule, Work work) {
+  return schedule.cost + work.shuffles * kCostPerShuffle +
+         work.lone_shuffles * schedule.lone_share * kCostPerLoneShuffle;
+}
+
+// The extra cost of writing lines in blocks, where a block reads more than the cache holds.
+double cost_of_blocks(const Geometry& geometry, const Schedule& schedule) {
+  const double bytes = geometry.traffic_bytes() - geometry.target_bytes();
+  const bool fits = bytes / schedule.lines() * kBlockLines <= kMaxBlockSourceBytes;
+  return fits ? 0 : bytes * kCostPerUnprefetchedByte;
 }
 
 // Replaces `code` if two passes, over its lines or longer ones, promise to be faster.
 void try_tiling(const Geometry& geometry, const Interpreter& isa,
                 const std::vector<Schedule>& schedules, Code& code) {
-  const double limit = cost(code.schedule, code.shuffles, code.lone_shuffles);
+  const double limit = cost(code.schedule, code.work);
   double least = limit;
   std::optional<std::pair<const Schedule*, Tiling>> best;
   for (const Schedule& schedule : schedules) {
@@ -101,13 +105,13 @@ void try_tiling(const Geometry& geometry, const Interpreter& isa,
     const Tiling tiling(geometry, schedule, isa.shuffle_bytes);
     const double shuffles =
         tiling.shuffles() * schedule.lines() * isa.shuffle_bytes / isa.vector_bytes;
-    if (const double own = cost(schedule, shuffles, shuffles); own < least) {
+    if (const double own = cost(schedule, {shuffles, shuffles}); own < least) {
       least = own, best = {&schedule, tiling};
     }
   }
   if (!best) return;
   Code tiled = compile(geometry, isa, *best->first, &best->second);
-  if (cost(tiled.schedule, tiled.shuffles, tiled.lone_shuffles) < limit) code = std::move(tiled);
+  if (cost(tiled.schedule, tiled.work) < limit) code = std::move(tiled);
 }
 
 }  // namespace
@@ -121,30 +125,26 @@ Kernel::Kernel(Plan given, const Interpreter& isa) : geometry(std::move(given)),
   run_second_pass = isa.select(Operation::kGather, false);
 
   // How many shuffles a call takes is known only once it is compiled, and may change the choice.
-  const std::vector<Schedule> schedules = list_schedules(geometry);
-  const auto cheapest = [&] {
-    return std::ranges::min_element(schedules, {}, [&](const Schedule& schedule) {
-      return cost(schedule, code.shuffles, code.lone_shuffles);
-    });
-  };
-  const auto first = cheapest();
+  const std::vector<Schedule> schedules = list_schedules(geometry, isa.vector_bytes);
+  const auto first = std::ranges::min_element(schedules, {}, &Schedule::cost);
   code = compile(geometry, isa, *first);
   const int64_t bytes = geometry.traffic_bytes();
   const bool is_small = bytes <= kMaxSmallCallBytes;
   const auto wants_blocks = [&] {
-    return is_small || code.lone_shuffles > bytes * kMaxLoneShufflesPerByte;
+    return is_small || code.work.lone_shuffles > bytes * kMaxLoneShufflesPerByte ||
+           (code.schedule.is_aligned && geometry.target_bytes() >= bytes * kMinWrittenShare);
   };
-  if (const auto second = cheapest(); wants_blocks() && second != first) {
-    code = compile(geometry, isa, *second);
-  }
-  if (code.shuffles >
+  const auto second = std::ranges::min_element(schedules, {}, [&](const Schedule& schedule) {
+    return cost(schedule, code.work) + cost_of_blocks(geometry, schedule);
+  });
+  if (wants_blocks() && second != first) code = compile(geometry, isa, *second);
+  if (code.work.shuffles >
       std::max(kMinShufflesToTile, kMaxShufflesPerVector * bytes / isa.vector_bytes)) {
     try_tiling(geometry, isa, schedules, code);
   }
-  if (wants_blocks() && code.schedule.lone_share < 1) block_lines = kBlockLines;
-  const int64_t block_bytes = kBlockLines * code.schedule.line_elements() * geometry.target_width;
-  may_stream = isa.flush && (block_lines == 1 || block_bytes <= kMaxStreamedBlockBytes);
-  if (!is_small) lookahead = plan_prefetches(geometry, block_lines, code);
+  const Schedule& schedule = code.schedule;
+  if (wants_blocks() && schedule.lone_share < 1) block_lines = kBlockLines;
+  if (!is_small) lookahead = plan_lookahead(geometry, schedule, block_lines, code.work.rounds);
 }
 
 int64_t Kernel::bytes() const {

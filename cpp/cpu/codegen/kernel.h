@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "cpu/codegen/program.h"
+#include "cpu/schedule/lookahead.h"
 #include "cpu/schedule/schedule.h"
 #include "cpu/simd/interpreter.h"
 
@@ -22,16 +23,7 @@ struct Code {
   std::vector<CacheLine> controls;
   std::optional<SecondPass> second_pass;
   int64_t line_vectors = 0;
-  double shuffles = 0, lone_shuffles = 0;  // about how many one call takes; see Program
-};
-
-// Where the kernel will soon read and write as it does now: further on along one dimension.
-struct Lookahead {
-  int dim = 0;
-  // If above 1, that dimension is visited phase by phase: with 3, as 0 3 6 1 4 2 5. A strided sum
-  // then stays with the same taps, and reads on where it left off.
-  int64_t phases = 1;
-  int64_t source_bytes = 0, target_bytes = 0;
+  Work work;  // of one call, roughly
 };
 
 struct Kernel {
@@ -46,7 +38,6 @@ struct Kernel {
   Code code;              // empty if it scatters, or if the target is empty
   RunLines run = nullptr, run_second_pass = nullptr;
   int block_lines = 1;
-  bool may_stream = false;
   Lookahead lookahead;
 };
 

@@ -15,13 +15,13 @@ inline constexpr uint8_t kUnusedByte = 0xff;
 // the source is followed by one that reads them. All offsets count bytes.
 struct Step {
   int64_t offsets[2];  // AVX2 shuffles each half of a vector apart, so each has a load of its own
-  int32_t prefetch;    // from the first load to what it prefetches, or 0
-  uint32_t ends_round : 1, reads_weights : 1;
-  uint32_t control : 30;  // in the table of controls
+  uint32_t control;    // in the table of controls
+  bool ends_round, ends_vector, reads_weights;
 };
 
-// Consecutive vectors with `steps` steps each. If the loop *repeats*, the first vector's steps
-// serve them all, with their loads further on each time, and there are whole blocks of vectors.
+// Consecutive vectors, and their `steps` steps in all. If the loop *repeats*, the first vector's
+// steps serve them all, with their loads further on each time, and there are whole blocks of
+// vectors. Otherwise each vector has steps of its own, unless none has any.
 struct Loop {
   uint32_t vectors, steps;
   bool repeats;
@@ -30,12 +30,22 @@ struct Loop {
   int64_t source_step, weight_step;
 };
 
+struct Work {
+  // All, and those outside repeating loops, with a few for starting each loop.
+  double shuffles = 0, lone_shuffles = 0;
+  double rounds = 0;  // that read the source
+
+  void add(const Work& other, double times) {
+    shuffles += other.shuffles * times, lone_shuffles += other.lone_shuffles * times;
+    rounds += other.rounds * times;
+  }
+};
+
 struct Program {
   std::vector<Loop> loops;
   std::vector<Step> steps;
   int64_t reach = 0;  // the offset of its last load from the source
-  // In one run: all, and those outside repeating loops, with a few for starting each loop.
-  int64_t shuffles = 0, lone_shuffles = 0;
+  Work work;          // of one run
 };
 
 }  // namespace jaxpad::cpu

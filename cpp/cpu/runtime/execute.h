@@ -50,11 +50,16 @@ void execute(Pool& pool, const Kernel& kernel, Buffers buffers,
     for (int i = 0; i < kCacheLineBytes; ++i) fill.bytes[i] = extra[i & (width - 1)];
     buffers.extra = fill.bytes;
   }
-  const bool streams =
-      kernel.may_stream &&
-      (always_streams || is_worth_streaming(buffers.target, target_bytes, traffic_bytes));
-  share(pool, shared_lines(kernel), most_tasks,
-        [&](int64_t begin, int64_t end) { walk(kernel, buffers, streams, begin, end); });
+  const Stores stores =
+      always_streams || is_worth_streaming(buffers.target, target_bytes, traffic_bytes)
+          ? streaming_stores(kernel, buffers.target)
+          : Stores::kOrdinary;
+  // In whole blocks, where that leaves enough to share.
+  const int64_t lines = shared_lines(kernel),
+                each = lines >= most_tasks * kBlockLines ? kBlockLines : 1;
+  share(pool, ceil_div(lines, each), most_tasks, [&](int64_t begin, int64_t end) {
+    walk(kernel, buffers, stores, begin * each, std::min(end * each, lines));
+  });
 }
 
 }  // namespace jaxpad::cpu

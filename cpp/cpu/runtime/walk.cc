@@ -4,6 +4,8 @@
 #include <array>
 #include <atomic>
 #include <cstring>
+#include <functional>
+#include <span>
 
 #include "cpu/schedule/terms.h"
 
@@ -27,24 +29,29 @@ void set_program(Lines& lines, const Program& program) {
 
 class Walker {
  public:
-  Walker(const Kernel& kernel, const Buffers& buffers, bool streams)
+  Walker(const Kernel& kernel, const Buffers& buffers, Stores stores)
       : kernel_(kernel),
         geometry_(kernel.geometry),
         code_(kernel.code),
         schedule_(code_.schedule),
-        streams_(streams),
+        ahead_(kernel.lookahead),
+        stores_(stores),
         target_(static_cast<uint8_t*>(buffers.target)),
         line_bytes_(schedule_.line_elements() * geometry_.target_width) {
     lines_.controls = reinterpret_cast<const uint8_t*>(code_.controls.data());
-    lines_.rows = rows_.data();
+    lines_.rows = rows_.data(), lines_.prefetcher = &prefetcher_;
     lines_.in_blocks = kernel.block_lines > 1;
     lines_.target_step = line_bytes_;
-    lines_.stream = streams ? &stream_ : nullptr;
+    lines_.streams_directly = stores == Stores::kStreamed;
+    lines_.stream = stores == Stores::kBuffered ? &stream_ : nullptr;
     lines_.source = static_cast<const uint8_t*>(buffers.source);
     lines_.extra = static_cast<const uint8_t*>(buffers.extra);
+    lines_.fill_is_zero =
+        is_move(geometry_.plan.operation) &&
+        std::ranges::none_of(std::span(lines_.extra, geometry_.source_width), std::identity());
     lines_.weight_step =
         schedule_.chunk * geometry_.weight_stride(schedule_.split) * geometry_.plan.extra_width();
-    lines_.target_lookahead = streams ? 0 : kernel.lookahead.target_bytes;
+    lines_.target_lookahead = stores == Stores::kOrdinary ? ahead_.target_bytes : 0;
 
     const int64_t bytes = geometry_.plan.source_elements() * geometry_.source_width;
     const int64_t load_bytes = kernel.isa.shuffle_bytes, kept = std::min(bytes, load_bytes);
@@ -55,32 +62,55 @@ class Walker {
 
   void walk(int64_t begin, int64_t end) {
     const int64_t lines = schedule_.lines_per_slab;
+    const int64_t turn = ahead_.lines > 0 ? ahead_.lines : schedule_.lines_per_turn;
+    int64_t next_unit = ahead_.dim < 0 ? end : begin;
     for (int64_t slab = begin / lines; slab * lines < end; ++slab) {
-      seek(slab);
-      const int64_t stop = std::min(end - slab * lines, lines);
-      for (int64_t line = std::max<int64_t>(begin - slab * lines, 0); line < stop;
-           line += schedule_.lines_per_turn) {
+      seek(slab, index_);
+      const int64_t first = slab * lines, stop = std::min(end - first, lines);
+      for (int64_t line = std::max<int64_t>(begin - first, 0); line < stop; line += turn) {
+        if (first + line >= next_unit) {
+          next_unit = ahead_.lines > 0 ? first + std::min(line + turn, lines)
+                                       : (slab / ahead_.slabs + 1) * ahead_.slabs * lines;
+          if (next_unit < end) look_ahead(next_unit);
+        }
         for (int64_t tap = 0; tap < schedule_.interleaved_taps; ++tap) {
           if (schedule_.interleaved_dim >= 0) index_[schedule_.interleaved_dim] = tap;
-          write_slab(line, std::min(line + schedule_.lines_per_turn, stop));
+          write_slab(line, std::min(line + turn, stop));
         }
       }
     }
-    if (!streams_) return;
-    stream_to(nullptr);
+    if (stores_ == Stores::kOrdinary) return;
+    if (stores_ == Stores::kBuffered) stream_to(nullptr);
     std::atomic_thread_fence(std::memory_order_seq_cst);  // streaming stores keep no order
   }
 
  private:
-  void seek(int64_t slab) {
+  using Index = std::array<int64_t, kMaxDims>;
+
+  // Finds a slab's index. An interleaved dimension gets its last.
+  void seek(int64_t slab, Index& index) const {
     for (int dim = schedule_.split - 1; dim >= 0; --dim) {
-      if (dim == schedule_.interleaved_dim) continue;
-      index_[dim] = slab % geometry_.dims[dim].size, slab /= geometry_.dims[dim].size;
+      const int64_t size = geometry_.dims[dim].size;
+      if (dim == schedule_.interleaved_dim) {
+        index[dim] = size - 1;
+      } else {
+        index[dim] = slab % size, slab /= size;
+      }
     }
-    if (const Lookahead& ahead = kernel_.lookahead; ahead.phases > 1) {
-      int64_t& index = index_[ahead.dim];
-      index = index_by_phases(index, geometry_.dims[ahead.dim].size, ahead.phases);
+    if (ahead_.phases > 1) {
+      index[ahead_.dim] =
+          index_by_phases(index[ahead_.dim], geometry_.dims[ahead_.dim].size, ahead_.phases);
     }
+  }
+
+  // Starts prefetching for the unit that begins with `line`.
+  void look_ahead(int64_t line) {
+    Index index;
+    seek(line / schedule_.lines_per_slab, index);
+    index[schedule_.split] = line % schedule_.lines_per_slab * schedule_.chunk;
+    list_stretches(geometry_, ahead_, index.data(), stretches_);
+    prefetcher_.start(reinterpret_cast<uintptr_t>(lines_.source) + ahead_.lead_bytes, stretches_,
+                      geometry_.source_width, ahead_.stretch_bytes, ahead_.rounds);
   }
 
   // Writes the lines in [begin, end) of the slab at `index_`.
@@ -101,7 +131,7 @@ class Walker {
       if (row_count_ < kMaxRows) rows_[row_count_] = row;
       last_row = std::max(last_row, row.source), ++row_count_;
     });
-    if (streams_) stream_to(target + begin * line_bytes_);
+    if (stores_ == Stores::kBuffered) stream_to(target + begin * line_bytes_);
 
     const std::vector<Segment>& segments = schedule_.variants[variant];
     auto segment = std::ranges::upper_bound(segments, begin, {}, &Segment::first_line) - 1;
@@ -166,9 +196,9 @@ class Walker {
     second_ = lines_;
     second_.rows = &kOnlyRow, second_.rows_end = &kOnlyRow + 1;
     second_.source = second_.extra = lines_.target = scratch.front().bytes;
-    second_.last_load = INT64_MAX;
+    second_.last_load = INT64_MAX, second_.fill_is_zero = true;
     second_.source_step = lines_.target_step = scratch_bytes;
-    lines_.target_lookahead = 0, lines_.stream = nullptr;
+    lines_.target_lookahead = 0, lines_.stream = nullptr, lines_.streams_directly = false;
   }
 
   // The next byte belongs at `target`.
@@ -193,22 +223,35 @@ class Walker {
   const Geometry& geometry_;
   const Code& code_;
   const Schedule& schedule_;
-  const bool streams_;
+  const Lookahead& ahead_;
+  const Stores stores_;
   uint8_t* const target_;
   const int64_t line_bytes_;
   Lines lines_{}, second_;
-  std::array<int64_t, kMaxDims> index_;  // of the slab
-  std::array<Row, kMaxRows> rows_;       // its first rows
+  Index index_;                     // of the slab
+  std::array<Row, kMaxRows> rows_;  // its first rows
   int64_t row_count_;
   std::array<uint8_t, 2 * kCacheLineBytes> tail_{};
   std::vector<uint8_t> carry_;
+  std::vector<int64_t> stretches_;
+  Prefetcher prefetcher_;
   StreamBuffer stream_;
 };
 
 }  // namespace
 
-void walk(const Kernel& kernel, const Buffers& buffers, bool streams, int64_t begin, int64_t end) {
-  Walker(kernel, buffers, streams).walk(begin, end);
+Stores streaming_stores(const Kernel& kernel, const void* target) {
+  const Schedule& schedule = kernel.code.schedule;
+  if (!kernel.isa.flush) return Stores::kOrdinary;
+  if (schedule.is_aligned && reinterpret_cast<uintptr_t>(target) % kernel.isa.vector_bytes == 0)
+    return Stores::kStreamed;
+  const int64_t block_bytes = kBlockLines * schedule.line_elements() * kernel.geometry.target_width;
+  const bool fits = kernel.block_lines == 1 || block_bytes <= kMaxStreamedBlockBytes;
+  return fits ? Stores::kBuffered : Stores::kOrdinary;
+}
+
+void walk(const Kernel& kernel, const Buffers& buffers, Stores stores, int64_t begin, int64_t end) {
+  Walker(kernel, buffers, stores).walk(begin, end);
 }
 
 }  // namespace jaxpad::cpu

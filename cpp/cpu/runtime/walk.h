@@ -10,7 +10,16 @@ inline int64_t shared_lines(const Kernel& kernel) {
   return kernel.code.schedule.lines() / kernel.code.schedule.interleaved_taps;
 }
 
+enum class Stores {
+  kOrdinary,
+  kStreamed,  // past the caches
+  kBuffered,  // likewise, by way of a StreamBuffer
+};
+
+// How the kernel can stream to this target, if at all.
+Stores streaming_stores(const Kernel& kernel, const void* target);
+
 // Writes those in [begin, end). `buffers.extra` must be padded as Lines::extra is.
-void walk(const Kernel& kernel, const Buffers& buffers, bool streams, int64_t begin, int64_t end);
+void walk(const Kernel& kernel, const Buffers& buffers, Stores stores, int64_t begin, int64_t end);
 
 }  // namespace jaxpad::cpu

@@ -58,7 +58,8 @@ double interleave_taps(const Geometry& geometry, Schedule& schedule) {
 }
 
 std::optional<Schedule> try_schedule(const Geometry& geometry, int split, int64_t chunk,
-                                     int64_t inner_elements, int64_t most_segments) {
+                                     int64_t inner_elements, int64_t most_segments,
+                                     int vector_bytes) {
   const int64_t size = geometry.dims[split].size;
   Schedule schedule;
   schedule.split = split, schedule.chunk = chunk, schedule.inner_elements = inner_elements;
@@ -93,6 +94,11 @@ std::optional<Schedule> try_schedule(const Geometry& geometry, int split, int64_
       compiled * inner_elements * geometry.mean_terms(split) * kCostPerCompiledTerm +
       schedule.slabs * (turns + double(segments) / variants) * kCostPerSegment +
       (schedule.lines() + schedule.slabs * turns * schedule.mean_rows(geometry)) * kCostPerLine;
+  const auto is_whole = [&](int64_t indices) {
+    return indices * inner_elements * geometry.target_width % vector_bytes == 0;
+  };
+  schedule.is_aligned = is_whole(chunk) && (schedule.slabs == 1 || is_whole(size));
+  if (!schedule.is_aligned) schedule.cost += geometry.target_bytes() * kCostPerUnalignedByte;
   schedule.lone_share = at_once < kBlockLines ? 1 : double(lone) / variants / size;
   return schedule;
 }
@@ -110,7 +116,7 @@ std::vector<int64_t> Schedule::start(const Geometry& geometry, int64_t variant,
   return index;
 }
 
-std::vector<Schedule> list_schedules(const Geometry& geometry) {
+std::vector<Schedule> list_schedules(const Geometry& geometry, int vector_bytes) {
   std::vector<Schedule> schedules;
   for (int64_t most_segments = std::max(kMaxSegments, geometry.target_bytes() / kMinSegmentBytes);
        schedules.empty(); most_segments *= 8) {
@@ -127,7 +133,8 @@ std::vector<Schedule> list_schedules(const Geometry& geometry) {
       }
       for (const int64_t chunk : chunks) {
         if (chunk > kMaxLineElements / inner) break;
-        if (auto schedule = try_schedule(geometry, dim, chunk, inner, most_segments)) {
+        if (auto schedule =
+                try_schedule(geometry, dim, chunk, inner, most_segments, vector_bytes)) {
           schedules.push_back(std::move(*schedule));
         }
       }

@@ -52,6 +52,7 @@ struct Schedule {
   // turns at writing `lines_per_turn` lines, so that the source is still in the first cache.
   int interleaved_dim = -1;
   int64_t interleaved_taps = 1, lines_per_turn = 0;
+  bool is_aligned = false;  // each line begins a whole number of vectors into the target
   double cost = 0;        // in nanoseconds per call, apart from the shuffles and the memory traffic
   double lone_share = 0;  // of the target, in lines that fill no block
 
@@ -68,6 +69,6 @@ struct Schedule {
 };
 
 // Never empty, for a target that is not.
-std::vector<Schedule> list_schedules(const Geometry& geometry);
+std::vector<Schedule> list_schedules(const Geometry& geometry, int vector_bytes);
 
 }  // namespace jaxpad::cpu

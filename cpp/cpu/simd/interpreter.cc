@@ -38,7 +38,8 @@ struct Cursor {
   const Step* steps;
   int64_t source, weight;
   uint8_t* target;
-  int64_t target_step;  // between the lines of a block
+  int64_t target_step;    // between the lines of a block
+  uintptr_t flush_limit;  // of the target, where it lies in the stream buffer
   uint8_t* carry;
 };
 
@@ -49,16 +50,44 @@ JAXPAD_INLINE uintptr_t opaque(uintptr_t address) {
   return address;
 }
 
-JAXPAD_INLINE uint8_t* flush_if_full(StreamBuffer* buffer, uint8_t* target) {
-  if (!buffer || target < buffer->bytes + kStreamBytes) return target;
+JAXPAD_INLINE uintptr_t flush_limit(const StreamBuffer* buffer) {
+  return buffer ? reinterpret_cast<uintptr_t>(buffer->bytes + kStreamBytes) : UINTPTR_MAX;
+}
+
+JAXPAD_INLINE uint8_t* flush_if_full(StreamBuffer* buffer, uintptr_t limit, uint8_t* target) {
+  if (reinterpret_cast<uintptr_t>(target) < limit) [[likely]]
+    return target;
   buffer->end = target - buffer->bytes;
   flush(*buffer);
   return buffer->bytes + buffer->end;
 }
 
-template <Way kWay, bool kIsPlain, class Vec>
-[[gnu::noinline]] void run_loop(const typename Vec::Shared& given, const Lines& lines,
-                                const Loop& loop, Cursor& cursor) {
+// For vectors with no term.
+template <int kLines, class Vec>
+[[gnu::noinline]] void run_empty_loop(const typename Vec::Shared& shared, const Lines& lines,
+                                      const Loop& loop, Cursor& cursor) {
+  Vec vector;
+  vector.start(shared);
+  vector.finish(shared, [&](auto result) JAXPAD_INLINE_LAMBDA {
+    const Cursor first = cursor;
+    const bool streams = lines.streams_directly;
+    uint8_t* target = first.target;
+    for (uint32_t left = loop.vectors; left > 0; --left) {
+      for (int i = 0; i < kLines; ++i) {
+        uint8_t* const to = target + i * first.target_step;
+        streams ? stream(to, result) : void(store(to, result));
+      }
+      target = flush_if_full(lines.stream, first.flush_limit, target + sizeof result);
+    }
+    cursor.target = target;
+  });
+}
+
+// A move's vectors are so quickly made that even the choice of store counts. So `kStreams` settles
+// it for them, and the others ask `lines`.
+template <Way kWay, bool kIsPlain, class Vec, bool kStreams>
+[[gnu::noinline]] void run_steps(const typename Vec::Shared& given, const Lines& lines,
+                                 const Loop& loop, Cursor& cursor) {
   constexpr bool kRepeats = kWay == Way::kRepeats || kWay == Way::kUniform,
                  kCareful = kWay == Way::kCareful;
   constexpr bool kMayCarry = kCareful && Vec::kIsSum;
@@ -71,7 +100,8 @@ template <Way kWay, bool kIsPlain, class Vec>
   const typename Vec::Shared shared = given;
   const uint8_t *const controls = lines.controls, *const extra = lines.extra;
   const Row *const rows = lines.rows, *const rows_end = lines.rows_end;
-  const int64_t bytes = Vec::target_bytes(shared), steps = rows == rows_end ? 0 : loop.steps;
+  const int64_t bytes = Vec::target_bytes(shared);
+  const bool is_empty = kCareful && (rows == rows_end || loop.steps == 0);
   const int64_t source_apart = kRepeats ? loop.source_step : lines.source_step;
   const int64_t weight_apart = kRepeats ? loop.weight_step : lines.weight_step;
   const int64_t target_apart = kRepeats ? bytes : cursor.target_step;
@@ -79,10 +109,15 @@ template <Way kWay, bool kIsPlain, class Vec>
   const int64_t source_step = repeats ? loop.source_step * kVectorsAtOnce : 0;
   const int64_t weight_step = repeats ? loop.weight_step * kVectorsAtOnce : 0;
   const int64_t lookahead = lines.target_lookahead;
+  const bool streams =
+      kStreams || (kCanStream && (kCareful || Vec::kIsSum) && lines.streams_directly);
+  const uintptr_t limit = cursor.flush_limit;
+  Prefetcher& prefetcher = *lines.prefetcher;
+  int64_t until_turn = prefetcher.until_turn;
   const Step* first = cursor.steps;
   // In integers, as some of these sums lie outside the source.
   uintptr_t source = reinterpret_cast<uintptr_t>(lines.source) + cursor.source;
-  if (!Vec::kIsSum && steps > 0) source += rows->source;
+  if (!Vec::kIsSum && !is_empty) source += rows->source;
   const uintptr_t last_load = reinterpret_cast<uintptr_t>(lines.source) + lines.last_load;
   int64_t weight = cursor.weight;
   uint8_t* target = cursor.target;
@@ -91,8 +126,8 @@ template <Way kWay, bool kIsPlain, class Vec>
     Vec vectors[kCount];
     JAXPAD_UNROLL for (Vec& vector : vectors) vector.start(shared);
     if (kMayCarry && lines.takes_carry) vectors[0] = load<Vec>(cursor.carry);
-    const Step* const end = first + steps;
-    for (const Row* row = rows; steps > 0;) {
+    const Step* step = first;
+    for (const Row* row = rows; !is_empty;) {
       const uintptr_t origin = source + (Vec::kIsSum ? row->source : 0);
       // Each gives the i-th vector's address for an offset.
       const auto in_source = [&](int64_t offset) JAXPAD_INLINE_LAMBDA {
@@ -105,32 +140,27 @@ template <Way kWay, bool kIsPlain, class Vec>
         return [&, base = extra + (weight + row->weight + offset)](int i)
                    JAXPAD_INLINE_LAMBDA { return base + i * weight_apart; };
       };
-      const auto look_ahead = [&](const Step* step) JAXPAD_INLINE_LAMBDA {
-        if (kCount > 1 && step->prefetch == 0) return;  // one costs less than the branch
-        const uintptr_t ahead = opaque(origin + step->offsets[0] + step->prefetch);
-        JAXPAD_UNROLL for (int i = 0; i < kCount; ++i) {
-          prefetch(reinterpret_cast<const uint8_t*>(ahead), i * source_apart);
-        }
-      };
       const auto shuffle = [&](const Step* step, auto& lanes, auto locate) JAXPAD_INLINE_LAMBDA {
         constexpr int kVectors = sizeof lanes / sizeof(Bytes);
         const Bytes control = load<Bytes>(controls + step->control);
         const auto low = locate(step->offsets[0]);
         const auto high = locate(step->offsets[kShuffleBytes < kVectorBytes]);
         JAXPAD_UNROLL for (int i = 0; i < kVectors; ++i) {
-          lanes[i] = shuffle_into(lanes[i], low(i), high(i), control);
+          lanes[i] = shuffle_into<Vec::kBlankIsZero>(lanes[i], low(i), high(i), control);
         }
       };
 
-      const Step* step = first;
+      step = first;
       do {
+        until_turn -= Prefetcher::kRound * kCount;
+        while (until_turn < 0) [[unlikely]]
+          until_turn += prefetcher.take_turn();
         Bytes terms[kCount], weights[kWeights] = {};
         const auto plain = in_source(step->offsets[0]);
         JAXPAD_UNROLL for (int i = 0; i < kCount; ++i) {
           terms[i] = kIsPlain ? load<Bytes>(plain(i)) : Vec::blank(shared);
         }
         do {
-          look_ahead(step);
           if (!kIsPlain) shuffle(step, terms, in_source);
         } while (!step++->ends_round && !kIsPlain);
         if constexpr (Vec::kIsWeighted) {
@@ -140,24 +170,52 @@ template <Way kWay, bool kIsPlain, class Vec>
         JAXPAD_UNROLL for (int i = 0; i < kCount; ++i) {
           vectors[i].take(shared, terms[i], weights[i % kWeights]);
         }
-      } while (Vec::kIsSum && step != end);
+      } while (Vec::kIsSum && !step[-1].ends_vector);
       if (!Vec::kIsSum || ++row == rows_end) break;
     }
 
     if (kMayCarry && lines.leaves_carry) {
       store(cursor.carry, vectors[0]);
     } else {
-      JAXPAD_UNROLL for (int i = 0; i < kCount; ++i) {
-        if (kWay == Way::kLines && lookahead) prefetch(target + i * target_apart, lookahead);
-        vectors[i].finish(shared, target + i * target_apart);
+      const auto finish = [&](auto write) JAXPAD_INLINE_LAMBDA {
+        JAXPAD_UNROLL for (int i = 0; i < kCount; ++i) {
+          vectors[i].finish(shared, [&](auto result) JAXPAD_INLINE_LAMBDA {
+            write(target + i * target_apart, result);
+          });
+        }
+      };
+      if (streams) {
+        finish([](uint8_t* to, auto result) JAXPAD_INLINE_LAMBDA { stream(to, result); });
+      } else {
+        finish([&](uint8_t* to, auto result) JAXPAD_INLINE_LAMBDA {
+          if (kWay == Way::kLines && lookahead)
+            prefetch(reinterpret_cast<uintptr_t>(to) + lookahead);
+          store(to, result);
+        });
       }
     }
     if (kMayCarry && cursor.carry) cursor.carry += sizeof(Vec);
-    first = repeats ? first : end, source += source_step, weight += weight_step;
+    first = repeats ? first : step, source += source_step, weight += weight_step;
     target += bytes * kVectorsAtOnce;
-    if (kWay != Way::kLines && repeats) target = flush_if_full(lines.stream, target);
+    if (kWay != Way::kLines && !kStreams) target = flush_if_full(lines.stream, limit, target);
   }
-  cursor.target = target;
+  cursor.target = target, prefetcher.until_turn = until_turn;
+}
+
+template <Way kWay, bool kIsPlain, class Vec>
+JAXPAD_INLINE void run_loop(const typename Vec::Shared& shared, const Lines& lines,
+                            const Loop& loop, Cursor& cursor) {
+  if constexpr (kWay != Way::kCareful) {
+    if (lines.rows == lines.rows_end || loop.steps == 0) {
+      return run_empty_loop<kWay == Way::kLines ? kBlockLines : 1, Vec>(shared, lines, loop,
+                                                                        cursor);
+    }
+    if constexpr (kCanStream && !Vec::kIsSum) {
+      if (lines.streams_directly)
+        return run_steps<kWay, kIsPlain, Vec, true>(shared, lines, loop, cursor);
+    }
+  }
+  run_steps<kWay, kIsPlain, Vec, false>(shared, lines, loop, cursor);
 }
 
 // Where `kWay` is kLone, takes a repeating loop in blocks.
@@ -167,7 +225,7 @@ JAXPAD_INLINE void choose_loop(const typename Vec::Shared& shared, const Lines& 
   constexpr Way kRepeating = kWay == Way::kLone ? Way::kRepeats : kWay;
   if constexpr (requires { requires !std::is_same_v<typename Vec::Short, Vec>; }) {
     // Two terms give the same bits in float32, and most of a padded axis has no more.
-    if (!lines.carry && (lines.rows_end - lines.rows) * loop.steps <= 2) {
+    if (!lines.carry && loop.repeats && (lines.rows_end - lines.rows) * loop.steps <= 2) {
       return choose_loop<kWay, typename Vec::Short>(shared, lines, loop, cursor);
     }
   }
@@ -187,12 +245,14 @@ void write_lines(const typename Vec::Shared& shared, const Lines& lines, int64_t
                  int64_t end) {
   constexpr int kLines = kWay == Way::kLines ? kBlockLines : 1;
   StreamBuffer* const buffer = lines.stream;
+  const uintptr_t limit = flush_limit(buffer);
   for (; line < end; line += kLines) {
     Cursor cursor{lines.steps,
                   lines.source_offset + line * lines.source_step,
                   lines.weight_offset + line * lines.weight_step,
                   buffer ? buffer->bytes + buffer->end : lines.target + line * lines.target_step,
                   lines.target_step,
+                  kLines == 1 ? limit : UINTPTR_MAX,
                   lines.carry};
     for (const Loop* loop = lines.loops; loop != lines.loops_end; ++loop) {
       if (loop->partial_bytes == 0) {
@@ -200,18 +260,18 @@ void write_lines(const typename Vec::Shared& shared, const Lines& lines, int64_t
       } else {
         CacheLine spare[kLines];
         uint8_t* const target = std::exchange(cursor.target, spare[0].bytes);
-        cursor.target_step = sizeof(CacheLine);
+        cursor.target_step = sizeof(CacheLine), cursor.flush_limit = UINTPTR_MAX;
         run_loop<kWay, false, Vec>(shared, lines, *loop, cursor);
         for (int i = 0; i < kLines; ++i) {
           store(target + i * lines.target_step, load<Bytes>(spare[i].bytes), loop->partial_bytes);
         }
         cursor.target = target + loop->partial_bytes;
       }
-      cursor.steps += size_t{loop->steps} * (loop->repeats ? 1 : loop->vectors);
-      if (kLines == 1) cursor.target = flush_if_full(buffer, cursor.target);
+      cursor.steps += loop->steps;
     }
     if (!buffer) continue;
-    uint8_t* const next = flush_if_full(buffer, cursor.target + (kLines - 1) * lines.target_step);
+    uint8_t* const next =
+        flush_if_full(buffer, limit, cursor.target + (kLines - 1) * lines.target_step);
     buffer->end = next - buffer->bytes;
   }
 }
@@ -236,7 +296,13 @@ void run(const typename Vec::Shared& shared, const Lines& lines) {
   if (done < lines.count) write_lines<Way::kCareful, Vec>(shared, lines, done, lines.count);
 }
 
-void move(const Plan&, const Lines& lines) { run<MovedVector>(load<Bytes>(lines.extra), lines); }
+void move(const Plan&, const Lines& lines) {
+  const Bytes fill = load<Bytes>(lines.extra);
+  if constexpr (kShuffleBlends) {
+    if (lines.fill_is_zero) return run<MovedVector<true>>(fill, lines);
+  }
+  run<MovedVector<false>>(fill, lines);
+}
 
 template <bool kIsLong>
 void sum(const Plan& plan, const Lines& lines) {
@@ -275,6 +341,6 @@ RunLines select(Operation operation, bool is_long) {
 
 }  // namespace
 
-const Interpreter kInterpreter{kVectorBytes, kShuffleBytes, select, kStreams ? flush : nullptr};
+const Interpreter kInterpreter{kVectorBytes, kShuffleBytes, select, kCanStream ? flush : nullptr};
 
 }  // namespace jaxpad::cpu::JAXPAD_ISA

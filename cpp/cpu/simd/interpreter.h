@@ -6,6 +6,7 @@
 #include "core/plan.h"
 #include "cpu/codegen/program.h"
 #include "cpu/simd/instruction_set.h"
+#include "cpu/simd/prefetcher.h"
 #include "cpu/tuning.h"
 
 namespace jaxpad::cpu {
@@ -24,7 +25,7 @@ struct Row {
 
 // Collects the target's bytes, so that whole cache lines can go to memory past the caches. An
 // ordinary store first reads the cache line that it overwrites, which is a third of a copy's
-// traffic. A streaming store does not, but it must be aligned, and lines are not.
+// traffic. A streaming store does not, but it must be aligned, and some lines are not.
 struct StreamBuffer {
   alignas(kCacheLineBytes) uint8_t bytes[kStreamBytes + kMaxStreamedBlockBytes + kCacheLineBytes];
   // bytes[i] belongs at address + i, for i in [begin, end). `begin` lies in the first cache line.
@@ -43,9 +44,11 @@ struct Lines {
 
   uint8_t* target;
   int64_t target_step;
-  StreamBuffer* stream;  // if set, it takes the lines in place of `target`
+  bool streams_directly;  // which needs aligned lines
+  StreamBuffer* stream;   // if set, it takes the lines in place of `target`
 
   const uint8_t *source, *extra;  // a vector of the fill, or the weights and a vector of padding
+  bool fill_is_zero;
   int64_t source_offset, source_step;  // of the first line, and from one line to the next
   int64_t weight_offset, weight_step;  // likewise
   int64_t reach;                       // from a line's offset to its last load, over all rows
@@ -53,6 +56,7 @@ struct Lines {
   // the source from there on.
   int64_t last_load;
   const uint8_t* tail;
+  Prefetcher* prefetcher;    // never null
   int64_t target_lookahead;  // how far a block of lines prefetches
 
   // A single line with too many rows for one call keeps its sums here between calls.

@@ -65,8 +65,17 @@ JAXPAD_INLINE size_t store(uint8_t* to, V vector, size_t bytes = sizeof(V)) {
   return bytes;
 }
 
+// Whether shuffle_into needs a blend to keep the other bytes.
+#if defined(__SSE4_1__) && !defined(__AVX512VBMI__)
+inline constexpr bool kShuffleBlends = true;
+#else
+inline constexpr bool kShuffleBlends = false;
+#endif
+
 // Byte i of the result is from[control[i]], or into[i] where the control has its top bit set. Where
-// a shuffle reaches over half a vector, the second half reads `second` instead.
+// a shuffle reaches over half a vector, the second half reads `second` instead. `kOverZeros`
+// promises that the bytes to be replaced are zero, which saves a blend.
+template <bool kOverZeros>
 JAXPAD_INLINE Bytes shuffle_into(Bytes into, const uint8_t* from,
                                  [[maybe_unused]] const uint8_t* second, Bytes control) {
 #if defined(__AVX512VBMI__)
@@ -75,11 +84,13 @@ JAXPAD_INLINE Bytes shuffle_into(Bytes into, const uint8_t* from,
       _mm512_mask_permutexvar_epi8(__m512i(into), used, __m512i(control), load<__m512i>(from)));
 #elif defined(__AVX2__)
   const __m256i halves = _mm256_set_m128i(load<__m128i>(second), load<__m128i>(from));
-  return Bytes(_mm256_blendv_epi8(_mm256_shuffle_epi8(halves, __m256i(control)), __m256i(into),
-                                  __m256i(control)));
+  const __m256i taken = _mm256_shuffle_epi8(halves, __m256i(control));
+  if constexpr (kOverZeros) return into | Bytes(taken);
+  return Bytes(_mm256_blendv_epi8(taken, __m256i(into), __m256i(control)));
 #elif defined(__SSE4_1__)
-  return Bytes(_mm_blendv_epi8(_mm_shuffle_epi8(load<__m128i>(from), __m128i(control)),
-                               __m128i(into), __m128i(control)));
+  const __m128i taken = _mm_shuffle_epi8(load<__m128i>(from), __m128i(control));
+  if constexpr (kOverZeros) return into | Bytes(taken);
+  return Bytes(_mm_blendv_epi8(taken, __m128i(into), __m128i(control)));
 #elif defined(__aarch64__)
   return Bytes(vqtbx1q_u8(uint8x16_t(into), vld1q_u8(from), uint8x16_t(control)));
 #else
@@ -153,24 +164,24 @@ JAXPAD_INLINE auto pack_lanes(Lanes lanes) {
 
 // Writes an aligned vector past the caches, where the instruction set can.
 #if defined(__AVX2__)
-inline constexpr bool kStreams = true;
+inline constexpr bool kCanStream = true;
 #else
-inline constexpr bool kStreams = false;
+inline constexpr bool kCanStream = false;
 #endif
 
-JAXPAD_INLINE void stream(uint8_t* to, Bytes vector) {
+template <class V>
+JAXPAD_INLINE void stream(uint8_t* to, V vector) {
+#if defined(__AVX2__)
+  if constexpr (sizeof vector == 16)
+    return _mm_stream_si128(reinterpret_cast<__m128i*>(to), __m128i(vector));
+  if constexpr (sizeof vector == 32)
+    return _mm256_stream_si256(reinterpret_cast<__m256i*>(to), __m256i(vector));
+#endif
 #if defined(__AVX512VBMI__)
-  _mm512_stream_si512(reinterpret_cast<__m512i*>(to), __m512i(vector));
-#elif defined(__AVX2__)
-  _mm256_stream_si256(reinterpret_cast<__m256i*>(to), __m256i(vector));
-#else
-  store(to, vector);
+  if constexpr (sizeof vector == 64)
+    return _mm512_stream_si512(reinterpret_cast<__m512i*>(to), __m512i(vector));
 #endif
-}
-
-// Into the second-level cache. In integers, as the address may lie outside the buffer.
-JAXPAD_INLINE void prefetch(const uint8_t* base, int64_t distance) {
-  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(base) + distance), 0, 2);
+  store(to, vector);
 }
 
 // The accumulator to use in place of a portable one.

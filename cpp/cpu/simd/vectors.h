@@ -4,20 +4,22 @@
 // step of a round serves holds blank().
 #pragma once
 
-#include "cpu/simd/simd.h"
+#include "cpu/simd/parts.h"
 
 namespace jaxpad::cpu::JAXPAD_ISA {
 
+template <bool kFillIsZero>
 class MovedVector {
  public:
   using Shared = Bytes;  // the fill, repeated
   static constexpr bool kIsSum = false, kIsWeighted = false, kIsCommon = true;
+  static constexpr bool kBlankIsZero = kFillIsZero;
 
-  JAXPAD_INLINE static Bytes blank(const Shared& fill) { return fill; }
+  JAXPAD_INLINE static Bytes blank(const Shared& fill) { return kFillIsZero ? Bytes{} : fill; }
   JAXPAD_INLINE static int target_bytes(const Shared&) { return kVectorBytes; }
-  JAXPAD_INLINE void start(const Shared& fill) { bytes_ = fill; }
+  JAXPAD_INLINE void start(const Shared& fill) { bytes_ = blank(fill); }
   JAXPAD_INLINE void take(const Shared&, Bytes elements, Bytes) { bytes_ = elements; }
-  JAXPAD_INLINE void finish(const Shared&, uint8_t* target) const { store(target, bytes_); }
+  JAXPAD_INLINE void finish(const Shared&, auto write) const { write(bytes_); }
 
  private:
   Bytes bytes_;
@@ -57,19 +59,19 @@ struct ArithmeticVector {
   using Bits = Vector<typename Accumulator::Bits>;
   // The others get only the most general loop, which keeps the build short.
   static constexpr bool kIsCommon = !std::is_same_v<Accumulator, Float8Sum>;
+  static constexpr bool kBlankIsZero = true;
 
   JAXPAD_INLINE static Bytes blank(const auto&) { return Bytes{}; }
 
   // For sums that each have a wide lane.
   static constexpr int kRoundedBytes =
       kVectorBytes / sizeof(typename Accumulator::Sum) * sizeof(Stored);
-  JAXPAD_INLINE static void store_rounded(const Accumulator& accumulator, uint8_t* target,
-                                          Sums sums) {
-    store(target, pack_lanes<Stored>(accumulator.template narrow<Bits>(sums)));
+  JAXPAD_INLINE static auto rounded(const Accumulator& accumulator, Sums sums) {
+    return pack_lanes<Stored>(accumulator.template narrow<Bits>(sums));
   }
 };
 
-// Narrow elements share a wide lane, and are taken apart to be summed.
+// Narrow elements fill several vectors of sums.
 template <class Accumulator, class Total, class Base = ArithmeticVector<Accumulator>>
 class SummedVector : public Base {
  public:
@@ -83,24 +85,18 @@ class SummedVector : public Base {
   }
 
   JAXPAD_INLINE void take(const Shared& accumulator, Bytes elements, Bytes) {
-    for (int part = 0; part < kParts; ++part) {
-      const Bits bits = Bits(elements) >> (part * kWidth * 8) & typename Base::Stored(-1);
-      parts_[part].add(accumulator, accumulator.template widen<typename Base::Sums>(bits));
-    }
+    const auto terms = widen_parts(accumulator, elements);
+    for (int part = 0; part < kParts; ++part) parts_[part].add(accumulator, terms.of[part]);
   }
 
-  JAXPAD_INLINE void finish(const Shared& accumulator, uint8_t* target) const {
-    Bits bits{};
-    for (int part = 0; part < kParts; ++part) {
-      bits |= accumulator.template narrow<Bits>(parts_[part].value()) << (part * kWidth * 8);
-    }
-    store(target, bits);
+  JAXPAD_INLINE void finish(const Shared& accumulator, auto write) const {
+    Parts<Accumulator> sums;
+    for (int part = 0; part < kParts; ++part) sums.of[part] = parts_[part].value();
+    write(narrow_parts(accumulator, sums));
   }
 
  private:
-  using Bits = typename Base::Bits;
-  static constexpr int kWidth = sizeof(typename Base::Stored);
-  static constexpr int kParts = sizeof(typename Accumulator::Sum) / kWidth;
+  static constexpr int kParts = Parts<Accumulator>::kCount;
   Total parts_[kParts];
 };
 
@@ -126,11 +122,11 @@ class WeightedVector : public Base {
     weight_.add(shared.accumulator, Sums(weights));
   }
 
-  JAXPAD_INLINE void finish(const Shared& shared, uint8_t* target) const {
+  JAXPAD_INLINE void finish(const Shared& shared, auto write) const {
     const Sums result =
         shared.is_mean ? weighted_mean(sum_.value(), weight_.value()) : sum_.value();
-    if (shared.stays_wide) return void(store(target, result));
-    Base::store_rounded(shared.accumulator, target, result);
+    if (shared.stays_wide) return write(result);
+    write(Base::rounded(shared.accumulator, result));
   }
 
  private:
@@ -150,8 +146,8 @@ class ScaledVector : public Base {
   JAXPAD_INLINE void take(const Shared&, Bytes elements, Bytes weights) {
     products_ = Sums(elements) * Sums(weights);
   }
-  JAXPAD_INLINE void finish(const Shared& accumulator, uint8_t* target) const {
-    Base::store_rounded(accumulator, target, products_);
+  JAXPAD_INLINE void finish(const Shared& accumulator, auto write) const {
+    write(Base::rounded(accumulator, products_));
   }
 
  private:
