@@ -2,6 +2,7 @@ set(sources
   codegen/assembler.cc
   codegen/kernel.cc
   codegen/loads.cc
+  codegen/lookahead.cc
   codegen/tiling.cc
   products/offsets.cc
   products/staging.cc
@@ -14,7 +15,6 @@ set(sources
   runtime/scatter.cc
   runtime/walk.cc
   schedule/geometry.cc
-  schedule/lookahead.cc
   schedule/schedule.cc
   simd/instruction_set.cc
 )

@@ -75,8 +75,9 @@ inline constexpr int kLoneShufflesPerLoop = 3;
 inline constexpr int kMinSavedByRepeating = 32;
 // A call this small runs from the cache: it needs no prefetching, and always gains from blocks.
 inline constexpr int64_t kMaxSmallCallBytes = 256 << 10;
-// Rows summed in one call to the interpreter. Further calls carry the sums in memory.
-inline constexpr int kMaxRows = 256;
+// Rows summed in one call to the interpreter. With more, the sums are carried in memory from one
+// call to the next, and each takes only as many as the first cache can follow.
+inline constexpr int kMaxRows = 256, kCarriedRows = 32;
 
 // Two passes. See codegen/tiling.h.
 
@@ -86,7 +87,7 @@ inline constexpr double kMaxShufflesPerVector = 3;
 // A call of fewer would never pay for the search for a tile.
 inline constexpr double kMinShufflesToTile = 1 << 13;
 
-// Prefetching. See schedule/lookahead.h.
+// Prefetching. See codegen/lookahead.h.
 
 // The processor's own prefetcher stops at each page, and follows few streams. The kernels prefetch
 // at least far enough ahead to cover memory's latency.
@@ -94,15 +95,17 @@ inline constexpr int64_t kMinLookaheadBytes = 8 << 10;
 // One core reads a fifth faster from four places than from one, unless each has only a page or two.
 inline constexpr int kPrefetchStreams = 4;
 inline constexpr int64_t kLongStretchBytes = 32 << 10;
-// A unit of the first size stays in the second-level cache. A larger one still waits nearer than
-// memory, and is better than short stretches. Lines may take most, as there is no smaller unit.
-inline constexpr int64_t kUnitBytes = 128 << 10, kMaxUnitBytes = 1 << 20,
-                         kMaxLineUnitBytes = 4 << 20;
-inline constexpr int64_t kMinStretchBytes = 2 << 10;
+// A unit of the first size stays in the second-level cache. Larger ones wait in the last cache, and
+// give way to smaller ones only for stretches of at least these lengths.
+inline constexpr int64_t kUnitBytes = 128 << 10, kLargeUnitBytes = 1 << 20, kMaxUnitBytes = 8 << 20;
+inline constexpr int64_t kStretchBytes = 2 << 10, kShortStretchBytes = 256;
 // Keeps their list small.
 inline constexpr int64_t kMaxStretches = 1 << 12;
-// No round loads more, so such a unit would be mostly bytes that the map skips.
-inline constexpr int64_t kMaxPrefetchPerRound = 1 << 10;
+// A unit that loads less of its stretches, as in a crop or a steep shrinking, is left to the
+// processor's prefetcher.
+inline constexpr double kMinLoadedShare = 0.3;
+// A task's first unit is not prefetched, so it should have many.
+inline constexpr int64_t kMinUnitsPerTask = 8;
 
 // Memory and threads.
 
@@ -115,6 +118,6 @@ inline constexpr int64_t kMinHugePageBytes = 4 << 20;
 // Waking a thread takes about as long as moving this many bytes.
 inline constexpr int64_t kMinBytesPerTask = 256 << 10;
 // Enough tasks to even out a thread that starts late, and few enough that each streams for long.
-inline constexpr int64_t kTasksPerThread = 16;
+inline constexpr int64_t kTasksPerThread = 16, kMinTasksPerThread = 2;
 
 }  // namespace jaxpad::cpu

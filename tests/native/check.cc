@@ -95,7 +95,11 @@ void run_on_cpu(const Case& c, const Buffers& buffers, Counts& counts) {
   static const auto names = supported_instruction_sets();
   const std::string& isa = names[between(0, names.size() - 1)];
   use_instruction_set(isa);
-  const auto kernel = cache.find(c.request(), JAXPAD_CHOSEN_ISA(kInterpreter));
+  const Interpreter& interpreter = JAXPAD_CHOSEN_ISA(kInterpreter);
+  // Half are compiled as large calls are.
+  const auto kernel = between(0, 1)
+                          ? cache.find(c.request(), interpreter)
+                          : std::make_shared<const Kernel>(make_plan(c.request()), interpreter, 0);
   count_paths(*kernel, isa, counts);
   const bool streams = between(0, 2) == 0;
   if (streams && kernel->isa.flush && kernel->code.schedule.slabs > 0) {

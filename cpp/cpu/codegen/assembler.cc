@@ -37,12 +37,17 @@ Program Assembler::assemble(Format format, int64_t elements,
   }
 
   Program program;
+  std::vector<int64_t> cache_lines;
   for (const Steps& steps : vectors) {
     for (const Step& step : steps) {
       if (step.reads_weights) continue;
       program.reach = std::max({program.reach, step.offsets[0], step.offsets[1]});
+      for (const int64_t offset : step.offsets) cache_lines.push_back(offset / kCacheLineBytes);
     }
   }
+  std::ranges::sort(cache_lines);
+  const auto duplicates = std::ranges::unique(cache_lines);
+  program.work.loaded_bytes = (cache_lines.size() - duplicates.size()) * kCacheLineBytes;
   const size_t whole = elements / lanes;
   for (size_t i = 0; i < vectors.size();) {
     Steps& steps = vectors[i];

@@ -116,7 +116,8 @@ void try_tiling(const Geometry& geometry, const Interpreter& isa,
 
 }  // namespace
 
-Kernel::Kernel(Plan given, const Interpreter& isa) : geometry(std::move(given)), isa(isa) {
+Kernel::Kernel(Plan given, const Interpreter& isa, int64_t most_small_bytes)
+    : geometry(std::move(given)), isa(isa) {
   const Plan& plan = geometry.plan;
   if (plan.target_elements() == 0 || (scatters = must_scatter(geometry))) return;
   // A mean's error is that of two sums.
@@ -129,7 +130,7 @@ Kernel::Kernel(Plan given, const Interpreter& isa) : geometry(std::move(given)),
   const auto first = std::ranges::min_element(schedules, {}, &Schedule::cost);
   code = compile(geometry, isa, *first);
   const int64_t bytes = geometry.traffic_bytes();
-  const bool is_small = bytes <= kMaxSmallCallBytes;
+  const bool is_small = bytes <= most_small_bytes;
   const auto wants_blocks = [&] {
     return is_small || code.work.lone_shuffles > bytes * kMaxLoneShufflesPerByte ||
            (code.schedule.is_aligned && geometry.target_bytes() >= bytes * kMinWrittenShare);
@@ -144,7 +145,7 @@ Kernel::Kernel(Plan given, const Interpreter& isa) : geometry(std::move(given)),
   }
   const Schedule& schedule = code.schedule;
   if (wants_blocks() && schedule.lone_share < 1) block_lines = kBlockLines;
-  if (!is_small) lookahead = plan_lookahead(geometry, schedule, block_lines, code.work.rounds);
+  if (!is_small) lookahead = plan_lookahead(geometry, schedule, block_lines, code.work);
 }
 
 int64_t Kernel::bytes() const {

@@ -3,8 +3,8 @@
 
 #include <optional>
 
+#include "cpu/codegen/lookahead.h"
 #include "cpu/codegen/program.h"
-#include "cpu/schedule/lookahead.h"
 #include "cpu/schedule/schedule.h"
 #include "cpu/simd/interpreter.h"
 
@@ -27,7 +27,8 @@ struct Code {
 };
 
 struct Kernel {
-  Kernel(Plan plan, const Interpreter& isa);
+  // The last argument lets a test treat small calls as large ones.
+  Kernel(Plan plan, const Interpreter& isa, int64_t most_small_bytes = kMaxSmallCallBytes);
 
   // About how much memory it holds.
   int64_t bytes() const;

@@ -16,12 +16,13 @@ inline constexpr uint8_t kUnusedByte = 0xff;
 struct Step {
   int64_t offsets[2];  // AVX2 shuffles each half of a vector apart, so each has a load of its own
   uint32_t control;    // in the table of controls
-  bool ends_round, ends_vector, reads_weights;
+  bool ends_round, ends_vector;  // whether it is the last step of each
+  bool reads_weights;
 };
 
-// Consecutive vectors, and their `steps` steps in all. If the loop *repeats*, the first vector's
-// steps serve them all, with their loads further on each time, and there are whole blocks of
-// vectors. Otherwise each vector has steps of its own, unless none has any.
+// Consecutive vectors. If the loop *repeats*, it has the first vector's steps alone, which serve
+// them all with their loads further on each time, and there are whole blocks of vectors. Otherwise
+// each vector has steps of its own, unless none has any.
 struct Loop {
   uint32_t vectors, steps;
   bool repeats;
@@ -31,13 +32,14 @@ struct Loop {
 };
 
 struct Work {
-  // All, and those outside repeating loops, with a few for starting each loop.
+  // Lone shuffles are those outside repeating loops, and a few for starting each loop.
   double shuffles = 0, lone_shuffles = 0;
-  double rounds = 0;  // that read the source
+  double rounds = 0;        // that read the source
+  double loaded_bytes = 0;  // in the source's cache lines that each run touches
 
   void add(const Work& other, double times) {
     shuffles += other.shuffles * times, lone_shuffles += other.lone_shuffles * times;
-    rounds += other.rounds * times;
+    rounds += other.rounds * times, loaded_bytes += other.loaded_bytes * times;
   }
 };
 

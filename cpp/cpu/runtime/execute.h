@@ -30,7 +30,7 @@ void execute(Pool& pool, const Kernel& kernel, Buffers buffers,
   const int64_t target_bytes = geometry.target_bytes(), traffic_bytes = geometry.traffic_bytes();
   if (target_bytes == 0) return;
   advise_huge_pages(buffers.target, target_bytes);
-  const int64_t most_tasks = traffic_bytes / min_bytes_per_task;
+  int64_t most_tasks = traffic_bytes / min_bytes_per_task;
   if (kernel.scatters) {
     const Scatter scatter(geometry, buffers, most_tasks > 1 ? pool.num_threads() : 1);
     return share(pool, scatter.tiles(), most_tasks,
@@ -54,6 +54,10 @@ void execute(Pool& pool, const Kernel& kernel, Buffers buffers,
       always_streams || is_worth_streaming(buffers.target, target_bytes, traffic_bytes)
           ? streaming_stores(kernel, buffers.target)
           : Stores::kOrdinary;
+  if (most_tasks > 1 && kernel.lookahead.dim >= 0) {
+    most_tasks = std::min(most_tasks, std::max(kernel.lookahead.units / kMinUnitsPerTask,
+                                               pool.num_threads() * kMinTasksPerThread));
+  }
   // In whole blocks, where that leaves enough to share.
   const int64_t lines = shared_lines(kernel),
                 each = lines >= most_tasks * kBlockLines ? kBlockLines : 1;

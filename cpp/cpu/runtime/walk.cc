@@ -87,7 +87,7 @@ class Walker {
  private:
   using Index = std::array<int64_t, kMaxDims>;
 
-  // Finds a slab's index. An interleaved dimension gets its last.
+  // Finds a slab's index. An interleaved dimension gets its last tap, which reads furthest.
   void seek(int64_t slab, Index& index) const {
     for (int dim = schedule_.split - 1; dim >= 0; --dim) {
       const int64_t size = geometry_.dims[dim].size;
@@ -179,7 +179,7 @@ class Walker {
     lines_.carry = carry_.data(), lines_.leaves_carry = true;
     int rows = 0;
     for_each_row([&](Row row) {
-      if (rows == kMaxRows) run(std::exchange(rows, 0)), lines_.takes_carry = true;
+      if (rows == kCarriedRows) run(std::exchange(rows, 0)), lines_.takes_carry = true;
       rows_[rows++] = row;
     });
     lines_.stream = stream, lines_.leaves_carry = false;

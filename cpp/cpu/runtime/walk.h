@@ -19,7 +19,7 @@ enum class Stores {
 // How the kernel can stream to this target, if at all.
 Stores streaming_stores(const Kernel& kernel, const void* target);
 
-// Writes those in [begin, end). `buffers.extra` must be padded as Lines::extra is.
+// Writes the shared lines in [begin, end). `buffers.extra` must be padded as Lines::extra is.
 void walk(const Kernel& kernel, const Buffers& buffers, Stores stores, int64_t begin, int64_t end);
 
 }  // namespace jaxpad::cpu

@@ -28,9 +28,16 @@ namespace {
 enum class Way {
   kLone,     // one by one
   kRepeats,  // a block of neighbours at a time, so that each step is decoded once for all
-  kUniform,  // likewise, where they all take the same weights
   kLines,    // likewise, with the same vector of a block of lines
-  kCareful,  // one by one; only this way may come near the source's end, or carry sums
+  kCarried,  // as kRepeats, where sums are carried
+  kCareful,  // one by one; it may carry sums too, and alone may come near the source's end
+};
+
+// What a loop may leave out.
+enum class Shortcut {
+  kNone,
+  kPlain,    // the shuffles, as each step is a plain load
+  kUniform,  // the weights of all but one vector of a block, as they are the same
 };
 
 // Where a loop starts. Running it moves the target and the carry on.
@@ -83,17 +90,17 @@ template <int kLines, class Vec>
   });
 }
 
-// A move's vectors are so quickly made that even the choice of store counts. So `kStreams` settles
-// it for them, and the others ask `lines`.
-template <Way kWay, bool kIsPlain, class Vec, bool kStreams>
+// A gather's vectors are so quickly made that even the choice of store counts, so `kStreams`
+// settles it. Sums and the careful way ask `lines`.
+template <Way kWay, Shortcut kShortcut, class Vec, bool kStreams>
 [[gnu::noinline]] void run_steps(const typename Vec::Shared& given, const Lines& lines,
                                  const Loop& loop, Cursor& cursor) {
-  constexpr bool kRepeats = kWay == Way::kRepeats || kWay == Way::kUniform,
+  constexpr bool kRepeats = kWay == Way::kRepeats || kWay == Way::kCarried,
                  kCareful = kWay == Way::kCareful;
-  constexpr bool kMayCarry = kCareful && Vec::kIsSum;
+  constexpr bool kIsPlain = kShortcut == Shortcut::kPlain;
+  constexpr bool kMayCarry = kWay == Way::kCarried || (kCareful && Vec::kIsSum);
   constexpr int kCount = kRepeats || kWay == Way::kLines ? kBlockLines : 1;
-  // The lines of a sum have the same weights too.
-  constexpr int kWeights = kWay == Way::kUniform || (Vec::kIsSum && !kRepeats) ? 1 : kCount;
+  constexpr int kWeights = kShortcut == Shortcut::kUniform ? 1 : kCount;
   constexpr int kVectorsAtOnce = kRepeats ? kCount : 1;
   static_assert(sizeof(Vec) <= kCarryVectors * kVectorBytes);
   // Local copies cannot alias the target, so they stay in registers.
@@ -125,7 +132,7 @@ template <Way kWay, bool kIsPlain, class Vec, bool kStreams>
   for (uint32_t left = loop.vectors; left > 0; left -= kVectorsAtOnce) {
     Vec vectors[kCount];
     JAXPAD_UNROLL for (Vec& vector : vectors) vector.start(shared);
-    if (kMayCarry && lines.takes_carry) vectors[0] = load<Vec>(cursor.carry);
+    if (kMayCarry && lines.takes_carry) memcpy(vectors, cursor.carry, sizeof vectors);
     const Step* step = first;
     for (const Row* row = rows; !is_empty;) {
       const uintptr_t origin = source + (Vec::kIsSum ? row->source : 0);
@@ -175,7 +182,7 @@ template <Way kWay, bool kIsPlain, class Vec, bool kStreams>
     }
 
     if (kMayCarry && lines.leaves_carry) {
-      store(cursor.carry, vectors[0]);
+      memcpy(cursor.carry, vectors, sizeof vectors);
     } else {
       const auto finish = [&](auto write) JAXPAD_INLINE_LAMBDA {
         JAXPAD_UNROLL for (int i = 0; i < kCount; ++i) {
@@ -194,7 +201,7 @@ template <Way kWay, bool kIsPlain, class Vec, bool kStreams>
         });
       }
     }
-    if (kMayCarry && cursor.carry) cursor.carry += sizeof(Vec);
+    if (kMayCarry && cursor.carry) cursor.carry += sizeof vectors;
     first = repeats ? first : step, source += source_step, weight += weight_step;
     target += bytes * kVectorsAtOnce;
     if (kWay != Way::kLines && !kStreams) target = flush_if_full(lines.stream, limit, target);
@@ -202,7 +209,7 @@ template <Way kWay, bool kIsPlain, class Vec, bool kStreams>
   cursor.target = target, prefetcher.until_turn = until_turn;
 }
 
-template <Way kWay, bool kIsPlain, class Vec>
+template <Way kWay, Shortcut kShortcut, class Vec>
 JAXPAD_INLINE void run_loop(const typename Vec::Shared& shared, const Lines& lines,
                             const Loop& loop, Cursor& cursor) {
   if constexpr (kWay != Way::kCareful) {
@@ -212,31 +219,48 @@ JAXPAD_INLINE void run_loop(const typename Vec::Shared& shared, const Lines& lin
     }
     if constexpr (kCanStream && !Vec::kIsSum) {
       if (lines.streams_directly)
-        return run_steps<kWay, kIsPlain, Vec, true>(shared, lines, loop, cursor);
+        return run_steps<kWay, kShortcut, Vec, true>(shared, lines, loop, cursor);
     }
   }
-  run_steps<kWay, kIsPlain, Vec, false>(shared, lines, loop, cursor);
+  run_steps<kWay, kShortcut, Vec, false>(shared, lines, loop, cursor);
+}
+
+template <Way kWay, class Vec>
+JAXPAD_INLINE void choose_shortcut(const typename Vec::Shared& shared, const Lines& lines,
+                                   const Loop& loop, Cursor& cursor) {
+  constexpr bool kIsBlock = kWay == Way::kRepeats || kWay == Way::kLines;
+  if constexpr (kIsBlock && !Vec::kIsWeighted) {
+    if (loop.is_plain) return run_loop<kWay, Shortcut::kPlain, Vec>(shared, lines, loop, cursor);
+  } else if constexpr (kIsBlock) {
+    // The lines of a sum always have the same weights, so the compiler can drop the other loop.
+    if (kWay == Way::kLines ? Vec::kIsSum || lines.weight_step == 0 : loop.weight_step == 0) {
+      return run_loop<kWay, Shortcut::kUniform, Vec>(shared, lines, loop, cursor);
+    }
+  }
+  run_loop<kWay, Shortcut::kNone, Vec>(shared, lines, loop, cursor);
 }
 
 // Where `kWay` is kLone, takes a repeating loop in blocks.
 template <Way kWay, class Vec>
 JAXPAD_INLINE void choose_loop(const typename Vec::Shared& shared, const Lines& lines,
                                const Loop& loop, Cursor& cursor) {
-  constexpr Way kRepeating = kWay == Way::kLone ? Way::kRepeats : kWay;
   if constexpr (requires { requires !std::is_same_v<typename Vec::Short, Vec>; }) {
     // Two terms give the same bits in float32, and most of a padded axis has no more.
     if (!lines.carry && loop.repeats && (lines.rows_end - lines.rows) * loop.steps <= 2) {
       return choose_loop<kWay, typename Vec::Short>(shared, lines, loop, cursor);
     }
   }
-  if (!loop.repeats) return run_loop<kWay, false, Vec>(shared, lines, loop, cursor);
-  if constexpr (Vec::kIsWeighted && kWay == Way::kLone) {
-    if (loop.weight_step == 0)
-      return run_loop<Way::kUniform, false, Vec>(shared, lines, loop, cursor);
-  } else if constexpr (!Vec::kIsWeighted && kWay != Way::kCareful) {
-    if (loop.is_plain) return run_loop<kRepeating, true, Vec>(shared, lines, loop, cursor);
+  if constexpr (kWay == Way::kLone && Vec::kIsSum) {
+    if constexpr (!Vec::kIsWeighted) {
+      if (lines.carry && loop.is_plain && loop.steps > 0)
+        return run_steps<Way::kCarried, Shortcut::kPlain, Vec, false>(shared, lines, loop, cursor);
+    }
+    if (lines.carry) return choose_shortcut<Way::kCareful, Vec>(shared, lines, loop, cursor);
   }
-  run_loop<kRepeating, false, Vec>(shared, lines, loop, cursor);
+  if constexpr (kWay == Way::kLone) {
+    if (loop.repeats) return choose_shortcut<Way::kRepeats, Vec>(shared, lines, loop, cursor);
+  }
+  choose_shortcut<kWay, Vec>(shared, lines, loop, cursor);
 }
 
 // Writes the lines in [line, end).
@@ -261,7 +285,7 @@ void write_lines(const typename Vec::Shared& shared, const Lines& lines, int64_t
         CacheLine spare[kLines];
         uint8_t* const target = std::exchange(cursor.target, spare[0].bytes);
         cursor.target_step = sizeof(CacheLine), cursor.flush_limit = UINTPTR_MAX;
-        run_loop<kWay, false, Vec>(shared, lines, *loop, cursor);
+        choose_loop<kWay, Vec>(shared, lines, *loop, cursor);
         for (int i = 0; i < kLines; ++i) {
           store(target + i * lines.target_step, load<Bytes>(spare[i].bytes), loop->partial_bytes);
         }
@@ -284,7 +308,7 @@ void run(const typename Vec::Shared& shared, const Lines& lines) {
   int64_t done = 0;
   if constexpr (Vec::kIsCommon) {
     // Only the first lines, of a mirrored segment, or the last come near the source's end.
-    int64_t begin = 0, end = lines.carry ? 0 : lines.count;
+    int64_t begin = 0, end = lines.count;
     while (end > 0 && !is_clear(end - 1)) --end;
     while (begin < end && !is_clear(begin)) ++begin;
     const int64_t middle = lines.in_blocks ? end - (end - begin) % kBlockLines : begin;

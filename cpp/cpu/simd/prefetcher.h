@@ -27,11 +27,11 @@ class Prefetcher {
   void start(uintptr_t base, const std::vector<int64_t>& starts, int width, int64_t bytes,
              double rounds) {
     starts_.clear();
-    // Few stretches each make a group of their own: by quarters if long, else line by line.
+    // A few that would fill groups badly each make one: by quarters if long, else line by line.
     const bool are_few = starts.size() < 2 * kPrefetchStreams && starts.size() % kPrefetchStreams;
     const bool is_long = bytes >= kLongStretchBytes;
     const int64_t apart = is_long ? ceil_div<int64_t>(bytes, kPrefetchStreams) : kCacheLineBytes;
-    int64_t skew = 0;
+    int64_t skew = 0;  // how far into a cache line a stretch may begin
     for (const int64_t start : starts) {
       for (int i = 0; i < (are_few ? kPrefetchStreams : 1); ++i) {
         starts_.push_back(base + start * width + i * apart);

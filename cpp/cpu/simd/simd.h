@@ -162,13 +162,13 @@ JAXPAD_INLINE auto pack_lanes(Lanes lanes) {
   return convert<Packed>(lanes);
 }
 
-// Writes an aligned vector past the caches, where the instruction set can.
 #if defined(__AVX2__)
 inline constexpr bool kCanStream = true;
 #else
 inline constexpr bool kCanStream = false;
 #endif
 
+// Writes an aligned vector of 16 bytes or more past the caches, if kCanStream.
 template <class V>
 JAXPAD_INLINE void stream(uint8_t* to, V vector) {
 #if defined(__AVX2__)

@@ -1,7 +1,7 @@
 // One vector of the target in the making, for each kind of operation.
 //
-// Each starts from its `Shared`, takes rounds with take(), and ends with finish(). A lane that no
-// step of a round serves holds blank().
+// Each starts from its `Shared`, takes rounds with take(), and ends with finish(), which hands
+// its result to write(). A lane that no step of a round serves holds blank().
 #pragma once
 
 #include "cpu/simd/parts.h"

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "cpu/codegen/program.h"
 #include "cpu/schedule/schedule.h"
 
 namespace jaxpad::cpu {
@@ -15,8 +16,8 @@ namespace jaxpad::cpu {
 struct Lookahead {
   // A unit is one index of this dimension, or `lines` lines if it is the split one. -1 for none.
   int dim = -1;
-  int64_t lines = 0,
-          slabs = 0;  // in a unit: its lines if it has part of a slab, and else its slabs
+  int64_t lines = 0;  // in a unit, or 0 if it has whole slabs
+  int64_t slabs = 0;  // in such a unit
   // If above 1, that dimension is visited phase by phase: with 3, as 0 3 6 1 4 2 5. A strided sum
   // then stays with the same taps, and reads on where it left off.
   int64_t phases = 1;
@@ -27,13 +28,14 @@ struct Lookahead {
   std::vector<Repeat> repeats;
   int64_t stretch_bytes = 0;
   int64_t lead_bytes = 0;    // a small unit fetches this much further on
+  int64_t units = 0;         // in the whole call
   double rounds = 0;         // about how many a unit takes
   int64_t target_bytes = 0;  // how far a block of lines prefetches its target
 };
 
-// `rounds` counts those of the whole call.
+// `work` is that of the whole call.
 Lookahead plan_lookahead(const Geometry& geometry, const Schedule& schedule, int block_lines,
-                         double rounds);
+                         const Work& work);
 
 // Lists where each stretch begins, in elements, for the unit that begins at the target's `index`.
 // They need not be exact, and may lie outside the source.

@@ -1,4 +1,4 @@
-#include "cpu/schedule/lookahead.h"
+#include "cpu/codegen/lookahead.h"
 
 #include <algorithm>
 #include <cmath>
@@ -104,17 +104,20 @@ int64_t gather_start(const Geometry& geometry, int dim, const int64_t* index) {
 // The outer the dimension, the longer its stretches and the larger its unit. So go inwards until
 // the unit is small, unless that makes the stretches short.
 Lookahead plan_lookahead(const Geometry& geometry, const Schedule& schedule, int block_lines,
-                         double rounds) {
+                         const Work& work) {
   const int width = geometry.source_width;
   const bool gathers = geometry.plan.gathers();
   Lookahead best;
   best.target_bytes = std::max<int64_t>(
       kMinLookaheadBytes, block_lines * schedule.line_elements() * geometry.target_width);
-  if (rounds == 0) return best;
+  // A single element has no strides.
+  if (work.rounds == 0 || geometry.plan.source_elements() <= 1) return best;
+  double all_indices = 1;     // of the dimensions so far
+  int64_t least_stretch = 0;  // that would be better than `best`
   int64_t slabs = schedule.slabs / schedule.interleaved_taps;
   for (int dim = 0; dim <= schedule.split; ++dim) {
     const int64_t size = geometry.dims[dim].size;
-    if (dim != schedule.interleaved_dim) rounds /= size, slabs /= size;  // now for one index
+    if (dim != schedule.interleaved_dim) slabs /= size, all_indices *= size;
     if (geometry.dims[dim].is_tap) continue;
     const Axis& axis = geometry.axis(dim);
     const bool is_split = dim == schedule.split;
@@ -129,17 +132,17 @@ Lookahead plan_lookahead(const Geometry& geometry, const Schedule& schedule, int
     const int64_t indices = is_split ? std::min(lines * schedule.chunk, size) : 1;
     Footprint unit = footprint(indices);
     const double stretch = unit.elements * width, bytes = stretch * unit.stretches;
-    const double held = bytes * unit.lifetime;
-    if (held > (is_split ? kMaxLineUnitBytes : kMaxUnitBytes) || unit.stretches > kMaxStretches ||
-        bytes > rounds * indices * kMaxPrefetchPerRound ||
-        (best.dim >= 0 && stretch < kMinStretchBytes)) {
+    const double held = bytes * unit.lifetime, units = all_indices / indices;
+    if (held > kMaxUnitBytes || unit.stretches > kMaxStretches ||
+        work.loaded_bytes / units < bytes * kMinLoadedShare || stretch < least_stretch) {
       continue;
     }
     best.dim = dim, best.lines = lines, best.slabs = slabs, best.phases = phases;
     best.repeats = std::move(unit.repeats), best.stretch_bytes = std::ceil(stretch);
     best.lead_bytes = std::max(0.0, kMinLookaheadBytes / unit.stretches - stretch);
-    best.rounds = rounds * indices;
+    best.units = units, best.rounds = work.rounds / units;
     if (held <= kUnitBytes) break;
+    least_stretch = held > kLargeUnitBytes ? kShortStretchBytes : kStretchBytes;
   }
   return best;
 }
