@@ -164,7 +164,7 @@ def _gather(platform: str, index_map: IndexMap, image: Array, fill: Array | None
     # A resize indexes even its whole-factor axes: XLA would repeat a gather under a broadcast.
     # On a GPU each concatenation of slices is a pass, and indexing fuses into one kernel.
     if platform != "cuda" and index_map.windows and _is_compact(list(index_map.spatial.values())):
-        return _gather_by_slices(index_map, image, fill)
+        return _gather_windows(platform, index_map, image, fill)
     fill = jnp.zeros((), image.dtype) if fill is None else fill
     if any(rule.size == 0 for rule in index_map.spatial.values()):
         return jnp.broadcast_to(fill, index_map.cell_shape(image.shape))
@@ -174,31 +174,45 @@ def _gather(platform: str, index_map: IndexMap, image: Array, fill: Array | None
     return jnp.where(fill_mask(index_map), fill, cells) if index_map.reads_fill else cells
 
 
-def _gather_by_slices(index_map: IndexMap, image: Array, fill: Array | None) -> Array:
+def _gather_windows(platform: str, index_map: IndexMap, image: Array, fill: Array | None) -> Array:
     cells, windows = image, index_map.windows
     constant = {axis: rule for axis, rule in windows.items() if rule.mode is Mode.CONSTANT}
     if constant:
         cells = xla_axis.extend_constant(cells, constant, fill)
-    for axis, window in windows.items():
-        if axis not in constant:
-            cells = xla_axis.extend(cells, axis, window)
     order = [CellAxis(axis, False) for axis in range(image.ndim)]
     # The last axis first: it is the dearest to cut, and the array is still small.
-    for axis, window in reversed(windows.items()):
+    for axis, rule in reversed(windows.items()):
         position = order.index(CellAxis(axis, False))
-        if index_map.tap_axis(axis) is not None:
-            order = sorted([*order, CellAxis(axis, True)], key=index_map.cell_axes.index)
-            cells = xla_axis.cut_windows(cells, position, order.index(CellAxis(axis, True)), window)
+        order, tap_axis = _with_tap_axis(index_map, order, axis)
+        # On a CPU, indexing copies whole rows, and is faster than concatenating slices of them.
+        by_rows = platform == "cpu" and any(size != 1 for size in image.shape[axis + 1 :])
+        if by_rows and (tap_axis is not None or axis not in constant):
+            cells = xla_axis.pick(
+                cells, position, tap_axis, xla_axis.extended(rule) if axis in constant else rule
+            )
+            continue
+        if axis not in constant:
+            cells = xla_axis.extend(cells, position, rule)
+        if tap_axis is not None:
+            cells = xla_axis.cut_windows(cells, position, tap_axis, rule)
     return cells
+
+
+def _with_tap_axis(
+    index_map: IndexMap, order: list[CellAxis], axis: int
+) -> tuple[list[CellAxis], int | None]:
+    """The order of an array's axes once `axis` has got its taps, and their place, if it has any."""
+    if index_map.tap_axis(axis) is None:
+        return order, None
+    order = sorted([*order, CellAxis(axis, True)], key=index_map.cell_axes.index)
+    return order, order.index(CellAxis(axis, True))
 
 
 def _index_axis_by_axis(index_map: IndexMap, image: Array) -> Array:
     cells, order = image, [CellAxis(axis, False) for axis in range(image.ndim)]
     for axis, rule in _by_growth(index_map):
-        position, tap_axis = order.index(CellAxis(axis, False)), None
-        if index_map.tap_axis(axis) is not None:
-            order = sorted([*order, CellAxis(axis, True)], key=index_map.cell_axes.index)
-            tap_axis = order.index(CellAxis(axis, True))
+        position = order.index(CellAxis(axis, False))
+        order, tap_axis = _with_tap_axis(index_map, order, axis)
         cells = xla_axis.pick(cells, position, tap_axis, rule)
     return cells
 

@@ -21,7 +21,7 @@ from jaxpad._core import boundary
 from jaxpad._core.dtypes import DType
 from jaxpad._core.rules import FloatNearest, Nearest, Rule, Window
 
-# Slices fuse and vectorise better than a gather, but each is an operation to compile.
+# Slices fuse and vectorise better than a gather of single elements, but each is an operation to compile.
 _MOST_SLICES = 8
 
 
@@ -82,8 +82,12 @@ def cut_windows(x: Array, axis: int, tap_axis: int, rule: Window) -> Array:
         starts = range(0, rule.taps * rule.dilation, rule.dilation)
         slices = [lax.slice_in_dim(x, at, at + length, rule.stride, axis) for at in starts]
         return jnp.stack(slices, tap_axis)
-    extended = Window(x.shape[axis], rule.positions, rule.taps, rule.stride, rule.dilation)
-    return pick(x, axis, tap_axis, extended)
+    return pick(x, axis, tap_axis, extended(rule))
+
+
+def extended(rule: Window) -> Window:
+    """The same windows over an axis that has already been extended."""
+    return Window(len(rule.coordinates), rule.positions, rule.taps, rule.stride, rule.dilation)
 
 
 def overlap_add(x: Array, axis: int, tap_axis: int, rule: Window) -> Array:
