@@ -20,6 +20,8 @@ from jaxpad._core.rules import Nearest, Rule, Window
 _MOST_JOINT_TAPS = 49
 # Even one after another, this many like-signed float32 terms add up to within 1e-5.
 _MOST_REDUCED_TERMS = 256
+# XLA's CPU code for a gather of shorter rows is slow where it fuses with its consumer.
+_LEAST_ROW_BYTES = 32
 
 
 def gather(platform: str, index_map: IndexMap, image: Array, fill: Array | None = None) -> Array:
@@ -185,8 +187,10 @@ def _gather_windows(platform: str, index_map: IndexMap, image: Array, fill: Arra
         position = order.index(CellAxis(axis, False))
         order, tap_axis = _with_tap_axis(index_map, order, axis)
         # On a CPU, indexing copies whole rows, and is faster than concatenating slices of them.
-        by_rows = platform == "cpu" and any(size != 1 for size in image.shape[axis + 1 :])
-        if by_rows and (tap_axis is not None or axis not in constant):
+        row = [size for size in image.shape[axis + 1 :] if isinstance(size, int)]
+        by_rows = platform == "cpu" and math.prod(row) * image.dtype.itemsize >= _LEAST_ROW_BYTES
+        # Taps that go behind other axes would take a transposition, which fuses badly.
+        if by_rows and (axis not in constant if tap_axis is None else tap_axis <= position + 1):
             cells = xla_axis.pick(
                 cells, position, tap_axis, xla_axis.extended(rule) if axis in constant else rule
             )
