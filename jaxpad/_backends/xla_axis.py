@@ -21,7 +21,7 @@ from jaxpad._core import boundary
 from jaxpad._core.dtypes import DType
 from jaxpad._core.rules import FloatNearest, Nearest, Rule, Window
 
-# Slices fuse and vectorise better than a gather of single elements, but each is an operation to compile.
+# Slices fuse and vectorise better than a gather of elements, but each is an operation to compile.
 _MOST_SLICES = 8
 
 
