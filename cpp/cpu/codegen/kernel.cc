@@ -89,7 +89,7 @@ double cost(const Schedule& schedule, Work work) {
 
 // The extra cost of writing lines in blocks, where a block reads more than the cache holds.
 double cost_of_blocks(const Geometry& geometry, const Schedule& schedule) {
-  const double bytes = geometry.traffic_bytes() - geometry.target_bytes();
+  const double bytes = geometry.source_bytes();
   const bool fits = bytes / schedule.lines() * kBlockLines <= kMaxBlockSourceBytes;
   return fits ? 0 : bytes * kCostPerUnprefetchedByte;
 }

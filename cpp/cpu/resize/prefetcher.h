@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "core/portable.h"
+#include "cpu/simd/prefetcher.h"
 #include "cpu/tuning.h"
 
 namespace jaxpad::resize::cpu {
@@ -39,7 +40,7 @@ struct Prefetcher {
         current = *next++;
       }
       for (int at = 0; at < kBurstBytes; at += jaxpad::cpu::kCacheLineBytes) {
-        __builtin_prefetch(reinterpret_cast<void*>(current.begin + at), 0, 2);
+        jaxpad::cpu::prefetch(current.begin + at);
       }
       current.begin += kBurstBytes;
     }

@@ -53,7 +53,7 @@ class Walker {
         schedule_.chunk * geometry_.weight_stride(schedule_.split) * geometry_.plan.extra_width();
     lines_.target_lookahead = stores == Stores::kOrdinary ? ahead_.target_bytes : 0;
 
-    const int64_t bytes = geometry_.plan.source_elements() * geometry_.source_width;
+    const int64_t bytes = geometry_.source_bytes();
     const int64_t load_bytes = kernel.isa.shuffle_bytes, kept = std::min(bytes, load_bytes);
     std::copy_n(lines_.source + (bytes - kept), kept, tail_.begin() + (load_bytes - kept));
     lines_.last_load = bytes - load_bytes, lines_.tail = tail_.data();

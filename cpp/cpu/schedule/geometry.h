@@ -28,8 +28,9 @@ struct Geometry {
 
   int rank() const { return static_cast<int>(dims.size()); }
   const Axis& axis(int dim) const { return plan.axes[dims[dim].axis]; }
+  int64_t source_bytes() const { return plan.source_elements() * source_width; }
   int64_t target_bytes() const { return plan.target_elements() * target_width; }
-  int64_t traffic_bytes() const { return target_bytes() + plan.source_elements() * source_width; }
+  int64_t traffic_bytes() const { return source_bytes() + target_bytes(); }
 
   // The source's elements per image index in a gather, and else per position.
   int64_t source_stride(int dim) const {
